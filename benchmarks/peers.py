@@ -142,7 +142,7 @@ def vectors(data):
     """What the hand-written vector instructions save over the same loop in plain numba."""
     import numba
 
-    from skfractal._measure.masses import binning
+    from skfractal._kernels.masses import binning
 
     inputs, measure = batches("D_q", 10, 1, PAPER_SHAPE, data), extractor("D_q").fit_transform
     (with_them,) = side_by_side([measure], inputs)

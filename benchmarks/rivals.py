@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from skfractal import FractalFeatures
-from skfractal._pictures.resampling import resample
+from skfractal._images.resampling import resample
 from skfractal.models._learning.learner import Learner, curved_part
 from skfractal.models._learning.views import Changes, Nuisance, views_for
 

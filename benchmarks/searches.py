@@ -49,7 +49,7 @@ class CountingFluctuations(sf.MultifractalFluctuations):
     """Notes each file that any process decodes, in a log beside the files."""
 
     def _start(self, X, **options):
-        from skfractal._pictures import files
+        from skfractal._images import files
         from skfractal.io._read import decode
 
         def logged(path, *arguments):

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from skfractal._migrations import migrate
 from skfractal._version import __version__
 
 
@@ -21,6 +22,7 @@ class StoredEstimator(BaseEstimator):
         if _as_numbers(version) > _as_numbers(__version__):
             message = f"This model was stored by skfractal {version}, and this is {__version__}"
             warnings.warn(f"{message}; it may give wrong results until you upgrade", stacklevel=2)
+        migrate(type(self), state, ".".join(version.split(".")[:2]))
         super().__setstate__(state)
         if version == "0.1.0":
             self._upgrade_from_0_1()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._maps.feature_map import feature_map
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._detrended import DetrendedFluctuations
 from skfractal.features._dimensions import GeneralizedDimensions
@@ -15,10 +14,11 @@ from skfractal.features._fractal import FractalFeatures
 from skfractal.features._lacunarity import Lacunarity
 from skfractal.features._normalizer import ImageNormalizer
 from skfractal.features._spectrum import SingularitySpectrum
+from skfractal.inspection._feature_map import feature_map
 from skfractal.models._classifier import FractalClassifier
-from skfractal.models._segmenter import FractalSegmenter
-from skfractal.scaling._fit import fractal_dimension
-from skfractal.scaling._result import NoScalingWarning
+from skfractal.roughness._fit import fractal_dimension
+from skfractal.roughness._result import NoScalingWarning
+from skfractal.segmentation._segmenter import FractalSegmenter
 
 _SIDES = 48, 192  # patches and larger images take different ways
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import SkipTestWarning
 from sklearn.utils import estimator_checks, get_tags
 
 from skfractal import GroupRidgeCV, ImageNormalizer, PCTransform, SequentialBackwardSelector
-from skfractal._pictures.collection import holds_rows
+from skfractal._images.collection import holds_rows
 
 CALLED_SEPARATELY = [
     "check_dataframe_column_names_consistency",

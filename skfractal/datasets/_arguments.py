@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skfractal._measure.stack import check_pixel_count
+from skfractal._kernels.stack import check_pixel_count
 from skfractal._parameters import as_shape
 
 Seed = int | np.random.RandomState | np.random.Generator | None

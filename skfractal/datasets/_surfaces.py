@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from skfractal._measure.stack import MAX_PIXELS
+from skfractal._kernels.stack import MAX_PIXELS
 from skfractal._parameters import check_number
 from skfractal.datasets._arguments import Seed, as_generator, as_image_shape
 

@@ -9,14 +9,14 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skfractal._images.batch import Measurement, find_facts, find_rows
+from skfractal._images.extraction import Extraction
+from skfractal._images.faults import raise_fault, warn_of_faults
+from skfractal._images.pixels import Facts
+from skfractal._images.reading import LazyPicture, Reading
+from skfractal._images.shapes import Foreground
+from skfractal._images.transformer import INPUT_PARAMETERS_DOC, ImageTransformer
 from skfractal._parameters import check_choice
-from skfractal._pictures.batch import Measurement, find_facts, find_rows
-from skfractal._pictures.extraction import Extraction
-from skfractal._pictures.faults import raise_fault, warn_of_faults
-from skfractal._pictures.pixels import Facts
-from skfractal._pictures.reading import LazyPicture, Reading
-from skfractal._pictures.shapes import Foreground
-from skfractal._pictures.transformer import INPUT_PARAMETERS_DOC, ImageTransformer
 from skfractal._public import with_shared_doc
 from skfractal._runtime.cache import Measurements
 from skfractal.features._normalizer import ImageNormalizer

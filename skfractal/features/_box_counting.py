@@ -5,11 +5,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from skfractal._measure.boxes.grid import Boxes
-from skfractal._measure.tones import Tones
+from skfractal._images.batch import Measurement
+from skfractal._images.shapes import Foreground
+from skfractal._kernels.boxes.grid import Boxes
+from skfractal._kernels.tones import Tones
 from skfractal._parameters import check_choice, check_number
-from skfractal._pictures.batch import Measurement
-from skfractal._pictures.shapes import Foreground
 from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
 from skfractal.features._brightness_scale import BrightnessScale, settle_scale, tone_rows
 from skfractal.features._counting import (

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._measure.stack import refuse
-from skfractal._measure.tones import Tones, read_tones
-from skfractal._pictures.batch import Batch
+from skfractal._images.batch import Batch
+from skfractal._kernels.stack import refuse
+from skfractal._kernels.tones import Tones, read_tones
 from skfractal.features._scales import WORTH_STORING
 
 _WHITE_8, _WHITE_12, _WHITE_16 = 255.0, 4095.0, 65535.0

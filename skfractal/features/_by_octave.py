@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._measure.octaves.walk import check_room, pixel_size
-from skfractal._measure.stack import refuse
-from skfractal._pictures.batch import Batch
+from skfractal._images.batch import Batch
+from skfractal._kernels.octaves.walk import check_room, pixel_size
+from skfractal._kernels.stack import refuse
 
 USUAL_OCTAVES = 5
 ROOMY_SIDE = 24

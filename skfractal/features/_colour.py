@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._measure.colour.bands import prepared_bands
-from skfractal._measure.colour.columns import FIRST_OCTAVE, colour_columns, colour_names
-from skfractal._measure.colour.components import halved_components
-from skfractal._measure.octaves.left_out import LeftOut
-from skfractal._measure.octaves.surfaces import Level, Stretch
-from skfractal._measure.pooling import Windows, strip_of_windows
-from skfractal._pictures.batch import Batch
+from skfractal._images.batch import Batch
+from skfractal._kernels.colour.bands import prepared_bands
+from skfractal._kernels.colour.columns import FIRST_OCTAVE, colour_columns, colour_names
+from skfractal._kernels.colour.components import halved_components
+from skfractal._kernels.octaves.left_out import LeftOut
+from skfractal._kernels.octaves.surfaces import Level, Stretch
+from skfractal._kernels.pooling import Windows, strip_of_windows
 from skfractal.features._by_octave import rows_by_octave
 from skfractal.features._family import Column
 

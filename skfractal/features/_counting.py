@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from skfractal._measure.boxes.cubes import count_cubes, narrow
-from skfractal._measure.boxes.extrema import SLAB_BYTES, Extrema, find_extrema
-from skfractal._measure.boxes.grid import Boxes, refuse_by_size
-from skfractal._measure.boxes.occupied import count_occupied_boxes
-from skfractal._measure.boxes.shapes import as_shapes, longest_sides, shape_bounds, two_values
-from skfractal._measure.chunks import Part, in_chunks, in_groups, select
-from skfractal._measure.lines import fit_lines, fit_slopes
-from skfractal._measure.stack import Stack, refuse
-from skfractal._pictures.batch import Batch
+from skfractal._images.batch import Batch
+from skfractal._kernels.boxes.cubes import count_cubes, narrow
+from skfractal._kernels.boxes.extrema import SLAB_BYTES, Extrema, find_extrema
+from skfractal._kernels.boxes.grid import Boxes, refuse_by_size
+from skfractal._kernels.boxes.occupied import count_occupied_boxes
+from skfractal._kernels.boxes.shapes import as_shapes, longest_sides, shape_bounds, two_values
+from skfractal._kernels.chunks import Part, in_chunks, in_groups, select
+from skfractal._kernels.lines import fit_lines, fit_slopes
+from skfractal._kernels.stack import Stack, refuse
 from skfractal.features._brightness_scale import BrightnessScale, ranges_of
 from skfractal.features._scales import WORTH_STORING, sizes_for_shapes
 

@@ -4,10 +4,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from skfractal._measure.detrending.fluctuations import log_fluctuations
-from skfractal._measure.lines import fit_slopes
+from skfractal._images.batch import Batch, Measurement
+from skfractal._kernels.detrending.fluctuations import log_fluctuations
+from skfractal._kernels.lines import fit_slopes
 from skfractal._parameters import as_numbers, check_choice, check_number
-from skfractal._pictures.batch import Batch, Measurement
 from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
 from skfractal.features._scales import MAX_SIZES, as_orders, labels
 from skfractal.features._survey import Survey

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skfractal._measure.masses.partition import Partition
-from skfractal._pictures.batch import Measurement
+from skfractal._images.batch import Measurement
+from skfractal._kernels.masses.partition import Partition
 from skfractal.features._base import with_base_parameters
 from skfractal.features._multifractal import MultifractalExtractor, with_multifractal_doc
 from skfractal.features._scales import labels, with_ndim_doc

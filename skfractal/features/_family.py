@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from skfractal._measure.octaves.left_out import LeftOut
-from skfractal._pictures.batch import Batch
+from skfractal._images.batch import Batch
+from skfractal._kernels.octaves.left_out import LeftOut
 
 
 class Column(NamedTuple):

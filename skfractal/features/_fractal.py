@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._measure.octaves.blocks import MEASURES
-from skfractal._measure.tones import Tones
+from skfractal._images.batch import Batch, Measurement
+from skfractal._kernels.octaves.blocks import MEASURES
+from skfractal._kernels.tones import Tones
 from skfractal._parameters import as_numbers, check_choice, check_number
-from skfractal._pictures.batch import Batch, Measurement
 from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
 from skfractal.features._brightness_scale import BrightnessScale, settle_scale, tone_rows
 from skfractal.features._by_octave import octaves_that_fit

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from skfractal._measure.boxes.gliding import lacunarity
-from skfractal._pictures.batch import Batch, Measurement
-from skfractal._pictures.shapes import Foreground
+from skfractal._images.batch import Batch, Measurement
+from skfractal._images.shapes import Foreground
+from skfractal._kernels.boxes.gliding import lacunarity
 from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
 from skfractal.features._scales import as_sizes, sizes_that_fit, with_ndim_doc
 from skfractal.features._survey import Survey

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
-from skfractal._measure.boxes.grid import Boxes
+from skfractal._images.batch import Measurement
+from skfractal._images.shapes import Foreground
+from skfractal._kernels.boxes.grid import Boxes
 from skfractal._parameters import check_choice
-from skfractal._pictures.batch import Measurement
-from skfractal._pictures.shapes import Foreground
 from skfractal._public import with_shared_doc
 from skfractal.features._base import FeatureExtractor, OnError
 from skfractal.features._scales import (

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils import Tags
 
-from skfractal._measure.normalization import Normalization
+from skfractal._images.arrays import has_channels_first
+from skfractal._images.batch import find_facts
+from skfractal._images.extraction import Extraction
+from skfractal._images.pixels import Pixels
+from skfractal._images.reading import LazyPicture, Reading
+from skfractal._images.transformer import INPUT_PARAMETERS_DOC, ImageTransformer
+from skfractal._kernels.normalization import Normalization
 from skfractal._parameters import check_number
-from skfractal._pictures.arrays import has_channels_first
-from skfractal._pictures.batch import find_facts
-from skfractal._pictures.extraction import Extraction
-from skfractal._pictures.pixels import Pixels
-from skfractal._pictures.reading import LazyPicture, Reading
-from skfractal._pictures.transformer import INPUT_PARAMETERS_DOC, ImageTransformer
 from skfractal._public import with_shared_doc
 from skfractal._runtime.cache import Measurements
 from skfractal.io._checks import Crop

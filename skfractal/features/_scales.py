@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._measure.boxes.grid import ON_PIXEL_EDGE
-from skfractal._measure.masses.power_sums import MAX_ABS_Q
+from skfractal._kernels.boxes.grid import ON_PIXEL_EDGE
+from skfractal._kernels.masses.power_sums import MAX_ABS_Q
 from skfractal._parameters import as_numbers
 from skfractal._public import with_shared_doc
 

@@ -4,9 +4,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from skfractal._measure.masses.partition import Partition
+from skfractal._images.batch import Measurement
+from skfractal._kernels.masses.partition import Partition
 from skfractal._parameters import check_choice
-from skfractal._pictures.batch import Measurement
 from skfractal.features._base import OnError, with_base_parameters
 from skfractal.features._multifractal import Edges, MultifractalExtractor, with_multifractal_doc
 from skfractal.features._scales import labels, with_ndim_doc

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._measure.octaves.images import prepared
-from skfractal._measure.octaves.left_out import LeftOut
-from skfractal._measure.octaves.surfaces import Stretch
-from skfractal._measure.octaves.walk import levels, stack_part
-from skfractal._measure.pooling import Windows, strip_of_windows
-from skfractal._measure.stack import Stack
-from skfractal._measure.structure.columns import structure_columns, structure_names
-from skfractal._pictures.batch import Batch
+from skfractal._images.batch import Batch
+from skfractal._kernels.octaves.images import prepared
+from skfractal._kernels.octaves.left_out import LeftOut
+from skfractal._kernels.octaves.surfaces import Stretch
+from skfractal._kernels.octaves.walk import levels, stack_part
+from skfractal._kernels.pooling import Windows, strip_of_windows
+from skfractal._kernels.stack import Stack
+from skfractal._kernels.structure.columns import structure_columns, structure_names
 from skfractal.features._by_octave import rows_by_octave
 from skfractal.features._family import Column
 from skfractal.features._texture import grey_of

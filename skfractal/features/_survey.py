@@ -5,7 +5,7 @@ from statistics import median_low
 
 import numpy as np
 
-from skfractal._pictures.pixels import Facts
+from skfractal._images.pixels import Facts
 
 
 class Survey:

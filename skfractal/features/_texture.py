@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._measure.octaves.blocks import MEASURES, N_CARRIED
-from skfractal._measure.octaves.images import prepared, sum_images
-from skfractal._measure.octaves.left_out import LeftOut, sum_without_windows
-from skfractal._measure.octaves.local_shapes import SHAPES
-from skfractal._measure.octaves.quick_grey import quick_grey
-from skfractal._measure.octaves.statistics import Statistics
-from skfractal._measure.octaves.surfaces import Stretch
-from skfractal._measure.octaves.walk import boxes, check_room, has_finer, side_needed
-from skfractal._measure.octaves.windows import sum_windows
-from skfractal._measure.stack import Stack, refuse
-from skfractal._measure.tones import Tones
-from skfractal._pictures.batch import Batch
+from skfractal._images.batch import Batch
+from skfractal._kernels.octaves.blocks import MEASURES, N_CARRIED
+from skfractal._kernels.octaves.images import prepared, sum_images
+from skfractal._kernels.octaves.left_out import LeftOut, sum_without_windows
+from skfractal._kernels.octaves.local_shapes import SHAPES
+from skfractal._kernels.octaves.quick_grey import quick_grey
+from skfractal._kernels.octaves.statistics import Statistics
+from skfractal._kernels.octaves.surfaces import Stretch
+from skfractal._kernels.octaves.walk import boxes, check_room, has_finer, side_needed
+from skfractal._kernels.octaves.windows import sum_windows
+from skfractal._kernels.stack import Stack, refuse
+from skfractal._kernels.tones import Tones
 from skfractal.features._brightness_scale import BrightnessScale, data_ranges, tone_rows
 from skfractal.features._family import Column
 

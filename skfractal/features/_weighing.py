@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfractal._measure.boxes.grid import Boxes
-from skfractal._measure.boxes.shapes import (
+from skfractal._images.batch import Batch
+from skfractal._kernels.boxes.grid import Boxes
+from skfractal._kernels.boxes.shapes import (
     are_frayed_shapes,
     as_shapes,
     longest_sides,
     shape_bounds,
     two_values,
 )
-from skfractal._measure.chunks import Part, in_chunks, in_groups, select
-from skfractal._measure.masses.centred import weigh_centred_boxes
-from skfractal._measure.masses.partition import BinnedMasses, Partition, weigh_boxes
-from skfractal._measure.stack import Stack, refuse
-from skfractal._pictures.batch import Batch
+from skfractal._kernels.chunks import Part, in_chunks, in_groups, select
+from skfractal._kernels.masses.centred import weigh_centred_boxes
+from skfractal._kernels.masses.partition import BinnedMasses, Partition, weigh_boxes
+from skfractal._kernels.stack import Stack, refuse
 from skfractal.features._scales import WORTH_STORING, sizes_for_shapes
 
 _NUMBERS_AT_ONCE = 2**17

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import median_abs_deviation
 
-from skfractal._pictures.pixel_sizes import TOLERANCE, describe
-from skfractal._pictures.reading import LazyPicture
+from skfractal._images.pixel_sizes import TOLERANCE, describe
+from skfractal._images.reading import LazyPicture
 from skfractal.fractography._inner import extractors_in
 from skfractal.models._rows import files_in_row, n_rows, name_rows
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skfractal._maps.grid import Grid
-from skfractal._maps.parts import first_extractor, take_apart
-from skfractal._maps.windows import Results, one_warning_of_each_kind, takes_one_pass
-from skfractal._measure.octaves.left_out import LeftOut
+from skfractal._images.faults import ImageError
+from skfractal._images.scene import Scene, read_scene
+from skfractal._kernels.octaves.left_out import LeftOut
 from skfractal._parameters import as_shape
-from skfractal._pictures.faults import ImageError
-from skfractal._pictures.scene import Scene, read_scene
+from skfractal.inspection._grid import Grid
 from skfractal.inspection._response import as_outputs, output_number, response_of
+from skfractal.inspection._windows import Results, one_warning_of_each_kind, takes_one_pass
+from skfractal.models._parts import first_extractor, take_apart
 
 MAX_PARTS = 4096
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skfractal._maps.parts import inner_parts, take_apart
-from skfractal._pictures.pixel_sizes import TOLERANCE
+from skfractal._images.pixel_sizes import TOLERANCE
 from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection._response import as_outputs, output_number, response_of
+from skfractal.models._parts import inner_parts, take_apart
 from skfractal.models._rows import as_rows
 
 

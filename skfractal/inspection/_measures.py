@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._maps.parts import first_extractor
-from skfractal._measure.octaves.measure_maps import measure_maps
+from skfractal._images.scene import read_scene
+from skfractal._kernels.octaves.measure_maps import measure_maps
 from skfractal._parameters import check_number
-from skfractal._pictures.scene import read_scene
 from skfractal.features._fractal import MAX_OCTAVES, FractalFeatures
+from skfractal.models._parts import first_extractor
 
 
 def measure_images(image: Any, octave: int = 1, *, estimator: Any = None) -> dict[str, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfractal._measure.brightness import brightness
+from skfractal._kernels.brightness import brightness
 
 CUT_SHORT = "the file is cut short"
 ORIENTATION_TAG = 274

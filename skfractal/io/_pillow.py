@@ -12,7 +12,7 @@ from PIL.BmpImagePlugin import BmpImageFile
 from PIL.JpegImagePlugin import jpeg_factory
 from PIL.PngImagePlugin import PngImageFile
 
-from skfractal._measure.stack import check_pixel_count
+from skfractal._kernels.stack import check_pixel_count
 from skfractal.io._page import CUT_SHORT, ORIENTATION_TAG, Page, from_inks, stretched
 
 # `Image.open` would apply Pillow's own limit on the number of pixels, which is below ours.

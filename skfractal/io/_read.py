@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfractal._measure.brightness import brightness, has_colour
-from skfractal._measure.stack import check_pixel_count
+from skfractal._kernels.brightness import brightness, has_colour
+from skfractal._kernels.stack import check_pixel_count
 from skfractal.io import _instruments
 from skfractal.io._checks import Crop, kept_box
 from skfractal.io._data_bar import DataBar, locate

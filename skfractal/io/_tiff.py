@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffTag
 
-from skfractal._measure.stack import MAX_PIXELS, check_pixel_count
+from skfractal._kernels.stack import MAX_PIXELS, check_pixel_count
 from skfractal.io._page import CUT_SHORT, ORIENTATION_TAG, Page, from_inks, masked, stretched
 
 _TEXT_TAGS = (34118, 34680, 34682, 34683, 50431)  # Zeiss; Philips, FEI and Phenom; Tescan

@@ -1,1 +1,15 @@
-"""From features to predictions."""
+"""Estimators that predict from whole images."""
+
+from skfractal.models._classifier import FractalClassifier
+from skfractal.models._familiarity import UnfamiliarImageWarning
+from skfractal.models._fractal_pipeline import FractalPipeline
+from skfractal.models._pipeline import make_fractal_pipeline
+from skfractal.models._regressor import FractalRegressor
+
+__all__ = [
+    "FractalClassifier",
+    "FractalPipeline",
+    "FractalRegressor",
+    "UnfamiliarImageWarning",
+    "make_fractal_pipeline",
+]

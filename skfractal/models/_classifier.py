@@ -11,8 +11,8 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skfractal._parameters import MISSING_LABELS, check_choice, check_number
+from skfractal.linear._ridge import as_weights
 from skfractal.models._image_model import Ignore, ImageModel, with_shared_passages
-from skfractal.models._ridge import as_weights
 
 
 @with_shared_passages

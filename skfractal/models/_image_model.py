@@ -14,10 +14,10 @@ from skfractal._parameters import as_group_codes, check_choice, check_number
 from skfractal._public import with_shared_doc
 from skfractal._storage import StoredEstimator
 from skfractal.features._fractal import FractalFeatures
+from skfractal.linear._ridge import as_weights
 from skfractal.models._familiarity import fine_columns, fit_cloud, outside, warn_of_unfamiliar
 from skfractal.models._learning.learner import Learner, Learnt, curved_part
 from skfractal.models._learning.views import Nuisance, can_take_views, measure_changes
-from skfractal.models._ridge import as_weights
 from skfractal.models._rows import as_rows, n_rows
 
 Ignore = Literal["auto"] | Nuisance | Collection[Nuisance]

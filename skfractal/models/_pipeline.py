@@ -12,10 +12,10 @@ from skfractal.features._dimensions import GeneralizedDimensions
 from skfractal.features._fluctuations import MultifractalFluctuations
 from skfractal.features._fractal import FractalFeatures
 from skfractal.features._normalizer import ImageNormalizer
-from skfractal.models._decomposition import PCTransform
+from skfractal.linear._decomposition import PCTransform
+from skfractal.linear._ridge import GroupRidgeCV
+from skfractal.linear._selection import SequentialBackwardSelector
 from skfractal.models._fractal_pipeline import FractalPipeline
-from skfractal.models._ridge import GroupRidgeCV
-from skfractal.models._selection import SequentialBackwardSelector
 
 Steps = list[tuple[str, Any]]
 Method = Literal["default", "multiparametric", "multifractal", "fluctuation", "combined"]

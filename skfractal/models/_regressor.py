@@ -8,9 +8,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array
 
 from skfractal._parameters import check_number
+from skfractal.linear._ridge import standardize
 from skfractal.models._image_model import ImageModel, with_shared_passages
 from skfractal.models._intervals import fit_spread, interval_around
-from skfractal.models._ridge import standardize
 
 
 @with_shared_passages

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import indexable
 
-from skfractal._pictures.collection import as_collection
-from skfractal._pictures.picture import Picture, is_file
+from skfractal._images.collection import as_collection
+from skfractal._images.picture import Picture, is_file
 
 _MOST_NAMED = 5
 

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from skfractal._maps.grid import window_and_step
-from skfractal._maps.parts import first_extractor
-from skfractal._pictures.scene import read_scene
+from skfractal._images.scene import read_scene
 from skfractal.fractography import CrackGrowthRegressor
 from skfractal.inspection import contribution_map
+from skfractal.inspection._grid import window_and_step
+from skfractal.models._parts import first_extractor
 from skfractal.plot._image import Canvas, ImageDisplay, drawable
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import clone
 
-from skfractal._measure.lines import fit_lines
+from skfractal._kernels.lines import fit_lines
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._dimensions import GeneralizedDimensions
 from skfractal.features._fluctuations import MultifractalFluctuations

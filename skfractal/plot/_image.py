@@ -10,9 +10,9 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from skfractal._measure.brightness import brightness
-from skfractal._pictures.picture import Picture
-from skfractal._pictures.scene import Scene
+from skfractal._images.picture import Picture
+from skfractal._images.scene import Scene
+from skfractal._kernels.brightness import brightness
 from skfractal.plot._base import COLOURS, PLAIN, Display, as_texts
 
 _UNITS = {"nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "m": 1.0, "km": 1e3}

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from skfractal._maps.feature_map import (
+from skfractal._images.scene import read_scene
+from skfractal.fractography import CrackGrowthRegressor
+from skfractal.inspection._feature_map import (
     ResponseMethod,
     choose_method,
     feature_map,
     fitted_to_windows,
 )
-from skfractal._maps.grid import make_grid, window_and_step
-from skfractal._maps.parts import first_extractor
-from skfractal._pictures.scene import read_scene
-from skfractal.fractography import CrackGrowthRegressor
+from skfractal.inspection._grid import make_grid, window_and_step
+from skfractal.models._parts import first_extractor
 from skfractal.plot._base import as_texts, find_column
 from skfractal.plot._image import Canvas, ImageDisplay, drawable
 

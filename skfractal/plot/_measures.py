@@ -7,10 +7,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from skfractal._maps.parts import first_extractor
-from skfractal._pictures.scene import read_scene
+from skfractal._images.scene import read_scene
 from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection import measure_images
+from skfractal.models._parts import first_extractor
 from skfractal.plot._base import PLAIN
 from skfractal.plot._image import Canvas, drawable
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from skfractal.plot._base import COLOURS, Display, tidy_log_ticks
 from skfractal.plot._image import unit_for
-from skfractal.scaling._fit import fit_scaling
-from skfractal.scaling._result import ScalingFit
+from skfractal.roughness._fit import fit_scaling
+from skfractal.roughness._result import ScalingFit
 
 _VERDICTS = {"smooth": "smooth", "noise": "uncorrelated noise", "no scaling": "no power law"}
 

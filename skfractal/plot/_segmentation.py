@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from skfractal._pictures.scene import read_scene
-from skfractal.models._segmentation.labels import MAX_CLASSES, read_labels
+from skfractal._images.scene import read_scene
 from skfractal.plot._image import Canvas, ImageDisplay, drawable
+from skfractal.segmentation._labels import MAX_CLASSES, read_labels
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from skfractal.models._selection import Criterion
+from skfractal.linear._selection import Criterion
 from skfractal.plot._base import COLOURS, Display
 
 _CRITERIA = {

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from skfractal import FractalFeatures, clear_cache
-from skfractal._pictures.extraction import batch_of_one
+from skfractal._images.extraction import batch_of_one
 
 
 def texture(seed, shape=(64, 64), n_bands=3, dtype=np.uint8):

@@ -7,7 +7,7 @@ from scipy.linalg import logm
 from scipy.ndimage import gaussian_filter
 
 from skfractal import FractalFeatures, clear_cache
-from skfractal._measure.octaves.blocks import MEASURES
+from skfractal._kernels.octaves.blocks import MEASURES
 from skfractal.datasets import make_fbm_surface
 from skfractal.features import _texture
 

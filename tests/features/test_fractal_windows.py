@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from skfractal import FractalFeatures
-from skfractal._measure.octaves import windows
-from skfractal._pictures.extraction import batch_of_one
+from skfractal._images.extraction import batch_of_one
+from skfractal._kernels.octaves import windows
 from skfractal.features import _fractal
 
 IMAGE = np.tanh(8 * gaussian_filter(np.random.default_rng(0).normal(size=(150, 211)), 1.5))

@@ -18,8 +18,8 @@ from skfractal import (
     SingularitySpectrum,
     set_cache_size,
 )
-from skfractal._measure.boxes import extrema
-from skfractal._measure.masses import box_sums
+from skfractal._kernels.boxes import extrema
+from skfractal._kernels.masses import box_sums
 
 EXTRACTORS = [
     BoxCountingFeatures,

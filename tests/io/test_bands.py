@@ -9,7 +9,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from skfractal._measure.brightness import brightness
+from skfractal._kernels.brightness import brightness
 from skfractal.io import read_image
 from skfractal.io._read import decode, read_header
 

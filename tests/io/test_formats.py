@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
-from skfractal._measure.brightness import brightness
+from skfractal._kernels.brightness import brightness
 from skfractal.io import read_image
 from skfractal.io._page import from_palette
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import ndimage
 
-from skfractal._measure.brightness import brightness
+from skfractal._kernels.brightness import brightness
 from skfractal.io._data_bar.text import count_by_row, find_text, nearer
 
 # A row's cover is the share of it that is not the band's background.

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skfractal.linear._ridge import standardize
 from skfractal.models._learning.folds import deal_folds, known_elsewhere
 from skfractal.models._learning.goals import Classes, Numbers
 from skfractal.models._learning.kernel import Kernel, fit_kernel, kernel_values
 from skfractal.models._learning.linear import Choice, Line, LinearFits
 from skfractal.models._learning.search import search
 from skfractal.models._learning.views import Changes, Nuisance, lots
-from skfractal.models._ridge import standardize
 
 USUAL_ALPHA = 0.1
 MOST_EXAMPLES = 4000

@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from skfractal._measure.octaves.walk import side_needed
-from skfractal._pictures.picture import View, viewed
+from skfractal._images.picture import View, viewed
+from skfractal._kernels.octaves.walk import side_needed
 from skfractal.features._base import FeatureExtractor, _rows_task
 from skfractal.features._fractal import FractalFeatures
 

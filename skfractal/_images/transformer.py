@@ -1,0 +1,153 @@
+"""What every estimator that takes images has in common."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from skfractal._images import pixel_sizes
+from skfractal._images.arrays import CHANNELS_FIRST, CHANNELS_LAST
+from skfractal._images.collection import as_collection, as_rows, holds_rows
+from skfractal._images.extraction import Extraction
+from skfractal._images.reading import Reading
+from skfractal._parameters import check_number
+from skfractal._storage import StoredEstimator
+from skfractal.io._checks import Crop, check_options
+
+INPUT_PARAMETERS_DOC = """\
+pixel_size : float, default=None
+    Resample each picture to square pixels of this many metres, and refuse any that is coarser or
+    states no size. None resamples nothing, and refuses stated sizes that ``fit`` did not span.
+channel_axis : int, default=None
+    Where an array has its channels: 0 or 1 for first, -1 for last. None works where only one of
+    the two could hold them, being at most 4 long.
+image_shape : tuple of int, default=None
+    The shape of an image, if each row of X is a flattened one.
+crop : "auto", int, tuple or None, default="auto"
+    What to cut from files, as in :func:`skfractal.io.read_image`. Arrays are never cropped.
+page : int, default=None
+    Which page to read from files that have several.
+n_jobs : int, default=None
+    Threads to use; -1 is every core. None is one, or what ``joblib.parallel_config`` says.
+verbose : int, default=0
+    Show a progress bar if not 0."""
+
+
+class ImageTransformer(TransformerMixin, StoredEstimator):
+    """A transformer of images in any form."""
+
+    pixel_size: float | None
+    channel_axis: int | None
+    image_shape: tuple[int, ...] | None
+    crop: Crop
+    page: int | None
+    n_jobs: int | None
+    verbose: int
+    ndim: Any = 2
+    """A parameter of those that also take signals and volumes."""
+
+    _stored_by_0_1 = False
+
+    def _check_parameters(self) -> None:
+        check_number(self.ndim, "ndim", 1, 3, whole=True)
+        check_number(self.pixel_size, "pixel_size", 0, exclusive=True, optional=True)
+        check_number(self.channel_axis, "channel_axis", whole=True, optional=True)
+        if self.channel_axis not in (None, *CHANNELS_FIRST, *CHANNELS_LAST):
+            raise ValueError(
+                "channel_axis must be None, 0 or 1 for channels first, or -1 for channels last; "
+                f"got {self.channel_axis!r}"
+            )
+        shape = self.image_shape
+        if shape is not None and not (
+            np.iterable(shape)
+            and len(shape) in ((2, 3) if self.ndim == 2 else (self.ndim,))
+            and all(isinstance(side, Integral) and side > 0 for side in shape)
+        ):
+            raise ValueError(
+                f"image_shape must be None or {self.ndim} sides, with the channels of a colour "
+                f"image first or last; got {shape!r}"
+            )
+        check_options(self.crop, self.page)
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise ValueError(f"n_jobs must be None or a whole number, not 0; got {self.n_jobs!r}")
+        if not isinstance(self.verbose, bool):
+            check_number(self.verbose, "verbose", 0, whole=True)
+
+    def _reading(self) -> Reading:
+        """Return how this estimator reads a picture. Subclasses add their preprocessing."""
+        crop: Any = self.crop
+        seen = getattr(self, "pixel_size_range_", None)
+        return Reading(
+            ndim=int(self.ndim),
+            channel_axis=self.channel_axis,
+            crop=tuple(crop) if isinstance(crop, list | np.ndarray) else crop,
+            page=self.page,
+            pixel_size=self.pixel_size,
+            as_in_0_1=self._stored_by_0_1,
+            sizes_seen=None if seen is None else (tuple(seen[0]), tuple(seen[1])),
+        )
+
+    def _takes_rows(self, X: Any) -> bool:
+        return self.image_shape is not None and holds_rows(X)
+
+    def _collect(self, X: Any, *, reset: bool) -> list[Any]:
+        """Check the parameters, and return an item for each image of X."""
+        self._check_parameters()
+        if reset:
+            learnt = {"n_features_in_", "feature_names_in_", "pixel_size_range_", "_stored_by_0_1"}
+            for stale in vars(self).keys() & learnt:
+                delattr(self, stale)
+        if self._takes_rows(X):
+            is_masked = np.ma.isMaskedArray(X) or (
+                isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X))
+            )
+            X = as_rows(X) if is_masked else X
+            # NaN is left to the check of each image, which can name it.
+            rows = validate_data(self, X, reset=reset, ensure_all_finite=False)
+            X = np.ma.array(rows, mask=X.mask) if is_masked else rows
+        shape, n_bands = tuple(getattr(X, "shape", ())), getattr(self, "n_bands_", 1)
+        if not reset and len(shape) == 3 and shape[0] == n_bands > 1:
+            raise ValueError(
+                f"X has shape {shape}, which may be one image with the {n_bands} bands seen in "
+                f"fit. Pass one image as [image], or {n_bands} grey images as a list."
+            )
+        return as_collection(X, self.image_shape, self.ndim)
+
+    def _start(self, X: Any, *, reset: bool, skip_faults: bool = False) -> Extraction:
+        """Check all of X that can be checked before any pixel is read."""
+        images = self._collect(X, reset=reset)
+        return Extraction(
+            images,
+            self._reading(),
+            skip_faults=skip_faults,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+
+    def _learn_pixel_sizes(self, extraction: Extraction) -> None:
+        if self.pixel_size is None:
+            sizes = [picture.pixel_size for picture in extraction.pictures.values()]
+        else:
+            sizes = [(float(self.pixel_size),) * self.ndim]
+        self.pixel_size_range_ = pixel_sizes.range_of(sizes)
+
+    def _pixel_names(self, input_features: Any) -> np.ndarray | None:
+        """Return the checked names of the input columns, if fitted on flattened rows."""
+        if not hasattr(self, "n_features_in_"):
+            return None
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    def _upgrade_from_0_1(self) -> None:
+        super()._upgrade_from_0_1()
+        if any(name.endswith("_") for name in vars(self)):
+            self.pixel_size_range_, self._stored_by_0_1 = None, True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = self.image_shape is not None or self.ndim == 1
+        tags.input_tags.three_d_array = self.ndim == 2
+        tags.input_tags.string = self.ndim != 1 and not tags.input_tags.two_d_array
+        return tags

@@ -1,0 +1,164 @@
+"""The mean and mean square of a window's mass, as it glides over every position.
+
+Windows are read from a summed-area table. A signal is an image of one row. In a volume, the sum of
+the planes that a window spans glides with it, and is measured as an image.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from skfractal._kernels.boxes.grid import check_counted, check_room, refuse_by_size
+from skfractal._kernels.masses.partition import peak_masses
+from skfractal._kernels.stack import Stack, frozen
+from skfractal._runtime.jit import kernel
+
+_WHOLE_TABLE = 2**14
+"""Up to this many pixels, all of an image's windows are read in one loop, not one for each row."""
+
+
+def lacunarity(stack: Stack, r: np.ndarray) -> np.ndarray:
+    """Return E[b²] / E[b]² as (n, sizes)."""
+    check_room(stack.shape, r.max())
+    # Powers of two bring the values near 1, exactly, so that their squares fit.
+    scales = np.ldexp(1.0, np.minimum(-np.frexp(peak_masses(stack))[1], 1000))
+    totals = np.zeros((3, len(stack.pixels), len(r)))
+    if len(stack.shape) == 3:
+        for s, size in enumerate(r):
+            totals[..., s] = _glide_through_volumes(stack, scales, size)
+    else:
+        heights = r if len(stack.shape) == 2 else np.ones_like(r)
+        _glide_over_images(stack.pixels, stack.visible, scales, heights, r, totals)
+    n_windows, masses, squares = totals
+    check_counted(n_windows, r)
+    refuse_by_size(masses == 0, r, "it has no mass in any window of size {size} that counts")
+    return squares * n_windows / masses**2
+
+
+def _glide_through_volumes(stack: Stack, scales: np.ndarray, size: int) -> np.ndarray:
+    n, depth, *plane = stack.pixels.shape
+    totals, sizes = np.zeros((3, n, 1)), np.array([size])
+    masses, seen = np.zeros((2, n, *plane))
+    factors, ones = scales[:, np.newaxis, np.newaxis], np.ones(n)
+    for z in range(depth):
+        for place, change in [(z, np.add), (z - size, np.subtract)][: 1 + (z >= size)]:
+            change(masses, stack.pixels[:, place] * factors, out=masses)
+            if stack.visible is not None:
+                change(seen, stack.visible[:, place], out=seen)
+        if z + 1 >= size:
+            visible = None if stack.visible is None else frozen(seen)
+            _glide_over_images(frozen(masses), visible, ones, sizes, sizes, totals, size)
+    return totals[..., 0]
+
+
+def _glide_over_images(
+    pixels: np.ndarray,
+    visible: np.ndarray | None,
+    scales: np.ndarray,
+    heights: np.ndarray,
+    widths: np.ndarray,
+    totals: np.ndarray,
+    n_planes: int = 1,
+) -> None:
+    """Add the number of windows, their masses and the squares of those to ``totals``."""
+    images = pixels.reshape(len(pixels), -1, pixels.shape[-1])
+    _, height, width = images.shape
+    block = height if images[0].size <= _WHOLE_TABLE else 1
+    depth = height + 1 if block > 1 else int(heights.max()) + 1
+    # Tables of 32 bits may wrap around, as long as no window does.
+    narrow = pixels.dtype.kind == "u" and 256**pixels.itemsize * (heights * widths).max() <= 2**31
+    tables = np.zeros((2, (depth + 1) * (width + 1)), np.int32 if narrow else np.float64)
+    _glide(
+        images,
+        None if visible is None else visible.reshape(images.shape),
+        None if narrow else scales,
+        heights,
+        widths,
+        heights * widths * (n_planes / 2),
+        block,
+        _room(width, block),
+        tables[0],
+        None if visible is None else tables[1],
+        totals,
+    )
+
+
+@lru_cache(maxsize=8)
+def _room(width: int, n_rows: int) -> np.ndarray:
+    """Return how wide a window can be at each place in some rows of a table."""
+    return np.tile(np.arange(width, -1, -1, dtype=np.int32), n_rows)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _glide(
+    pixels: np.ndarray,
+    visible: np.ndarray | None,
+    scales: np.ndarray | None,
+    heights: np.ndarray,
+    widths: np.ndarray,
+    least_seen: np.ndarray,
+    block: int,
+    room: np.ndarray,
+    masses: np.ndarray,
+    areas: np.ndarray | None,
+    totals: np.ndarray,
+) -> None:
+    """Extend the tables by a block of rows, then read the windows that end in it.
+
+    The tables are rings of the last few rows, laid end to end.
+    """
+    n, height, width = pixels.shape
+    stride = width + 1
+    depth = len(masses) // stride - 1
+    for i in range(n):
+        for x in range(stride):
+            masses[x] = 0
+            if areas is not None:
+                areas[x] = 0
+        for first in range(0, height, block):
+            below = first % depth
+            for y in range(first, first + block):
+                above, below = below, below + 1 if below + 1 < depth else 0
+                scale = None if scales is None else scales[i]
+                _extend(masses[above * stride :], pixels[i, y], scale, masses[below * stride :])
+                if areas is not None and visible is not None:
+                    _extend(areas[above * stride :], visible[i, y], None, areas[below * stride :])
+            for s in range(len(widths)):
+                size, n_rows = widths[s], first + block + 1 - heights[s]
+                n_rows = n_rows if n_rows < block else block
+                if n_rows <= 0:
+                    continue
+                bottom = below + 1 - n_rows
+                top = bottom - heights[s] + (depth if bottom < heights[s] else 0)
+                a, b = np.uint64(top * stride), np.uint64(bottom * stride)
+                least, count, total, squares = least_seen[s], 0.0, 0.0, 0.0
+                for place in range(n_rows * stride - size):
+                    j = np.uint64(place)
+                    counts = room[j] >= np.int32(size)
+                    mass = _window(masses, a + j, b + j, np.uint64(size))
+                    if areas is not None:
+                        seen = _window(areas, a + j, b + j, np.uint64(size))
+                        counts = counts & (seen >= least)
+                        mass /= seen if seen > 1 else 1.0
+                        count += np.float64(counts)
+                    mass *= np.float64(counts)
+                    total += mass
+                    squares += mass * mass
+                totals[0, i, s] += n_rows * (stride - size) if areas is None else count
+                totals[1, i, s] += total
+                totals[2, i, s] += squares
+
+
+@kernel(fastmath=False)
+def _extend(above: np.ndarray, row: np.ndarray, scale: float | None, below: np.ndarray) -> None:
+    total: Any = 0  # whole, unless there is a scale
+    for x in range(len(row)):
+        total += np.int64(row[x]) if scale is None else row[x] * scale
+        below[x + 1] = below.dtype.type(above[x + 1] + total)
+
+
+@kernel(fastmath=False, forceinline=True)
+def _window(table: np.ndarray, top: int, bottom: int, size: int) -> float:
+    mass = (table[bottom + size] - table[top + size]) - (table[bottom] - table[top])
+    return np.float64(table.dtype.type(mass))

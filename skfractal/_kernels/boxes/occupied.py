@@ -1,0 +1,172 @@
+"""How many boxes of each size a shape occupies, in one, two or three dimensions.
+
+One pass adds up the planes of an image. Wherever a layer of boxes ends, a summed-area table of that
+running total gives the pixels in each box, so memory is that of one plane whatever the sizes.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from skfractal._kernels.boxes.grid import (
+    ON_PIXEL_EDGE,
+    as_planes,
+    check_counted,
+    check_room,
+    starts_of,
+)
+from skfractal._kernels.boxes.shapes import shape_bounds
+from skfractal._kernels.stack import Stack, frozen
+from skfractal._runtime.jit import kernel
+
+
+def count_occupied_boxes(
+    shapes: Stack,
+    r: np.ndarray,
+    edges: Literal["shape", "rescale", "keep"],
+    shift: float | np.ndarray = 0.0,
+    bounds: np.ndarray | None = None,
+) -> np.ndarray:
+    """Count, as (n, sizes), the boxes that hold some of each shape, whose pixels are 0 or 1.
+
+    With "rescale" and "keep", the grid covers the image. With "shape" it covers the shape's
+    ``bounds``, so that margins do not matter. Whole boxes are counted there, and scaled up by the
+    share of the shape that lies outside them, to at most the count with partial boxes. ``shift``
+    moves the grids, or each one, by a share of a box.
+    """
+    r = np.array(r, np.int64)
+    planes = as_planes(shapes.pixels)
+    if edges != "shape":
+        check_room(shapes.shape, r.max())
+        bounds = np.zeros((len(planes), 2, 3), np.int64)
+        bounds[:, 1] = planes.shape[1:]
+    elif bounds is None:
+        bounds = shape_bounds(shapes.pixels)
+
+    _, _, height, width = planes.shape
+    sums = np.int32 if shapes.visible is None else np.int64
+    starts = starts_of((height // r + 2) * (width // r + 2))
+    tallies = np.zeros((6, len(planes), len(r)))
+    _tally(
+        planes,
+        None if shapes.visible is None else as_planes(shapes.visible),
+        frozen(bounds),
+        r,
+        (shift * r + ON_PIXEL_EDGE).astype(np.int64),
+        edges == "keep",
+        np.empty((height, width), sums),
+        np.zeros((height + 1, width + 1), sums),
+        starts,
+        np.empty(starts[-1], sums),
+        np.empty((len(r), 2), np.int64),
+        tallies,
+    )
+    n_counted, n_occupied, visible_share, n_inside, n_touched, n_pixels = tallies
+    if edges == "shape":
+        scaled = visible_share * n_pixels / np.maximum(n_inside, 1)
+        return np.where(n_inside > 0, np.minimum(scaled, n_touched), n_touched)
+    check_counted(n_counted, r)
+    if edges == "keep":
+        return n_occupied
+    box_areas = r.astype(np.float64) ** len(shapes.shape)
+    return n_occupied * (shapes.areas()[:, np.newaxis] / (box_areas * n_counted))
+
+
+@kernel
+def _first_line(start: int, stop: int, size: int, offset: int) -> int:
+    """Return where the first box ends. A shifted grid still leaves room for one whole box."""
+    offset = min(offset, stop - start - size)
+    return min(start + (offset if offset > 0 else size), stop)
+
+
+@kernel
+def _tally(
+    shapes: np.ndarray,
+    visible: np.ndarray | None,
+    bounds: np.ndarray,
+    r: np.ndarray,
+    offsets: np.ndarray,
+    keep_partial: bool,
+    running: np.ndarray,
+    table: np.ndarray,
+    starts: np.ndarray,
+    before: np.ndarray,
+    layers: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    """Fill ``tallies``. Under a mask, the high half of each sum counts the visible pixels.
+
+    ``layers`` has the planes at which each size's current layer of boxes starts and stops, and
+    ``before`` the sums that lie in front of those boxes.
+    """
+    height, width = running.shape
+    for i in range(len(shapes)):
+        front, top, left = bounds[i, 0, 0], bounds[i, 0, 1], bounds[i, 0, 2]
+        back, bottom, right = bounds[i, 1, 0], bounds[i, 1, 1], bounds[i, 1, 2]
+        for s in range(len(r)):
+            layers[s, 0], layers[s, 1] = front, _first_line(front, back, r[s], offsets[s])
+        for z in range(front, back):
+            for y in range(height):
+                for x in range(width):
+                    mark = np.int64(shapes[i, np.uint64(z), y, x])
+                    if visible is not None:
+                        mark += np.int64(visible[i, np.uint64(z), y, x]) << 32
+                    running[y, x] = (running[y, x] if z > front else 0) + mark
+            summed = False
+            for s in range(len(r)):
+                if layers[s, 1] != z + 1:
+                    continue
+                for y in range(0 if summed else height):
+                    total = 0
+                    for x in range(width):
+                        total += running[y, x]
+                        table[y + 1, x + 1] = total
+                    for x in range(width + 1 if y else 0):
+                        table[y + 1, x] += table[y, x]
+                summed = True
+
+                size, box = r[s], np.uint64(starts[s])
+                later = -1 if layers[s, 0] > front else 0  # all bits, unless nothing lies in front
+                across = min(size, right - left)
+                whole = min(size, back - front) * min(size, bottom - top) * across
+                n_counted = n_occupied = n_seen = n_inside = n_touched = n_pixels = 0
+                y0, y1 = top, _first_line(top, bottom, size, offsets[s])
+                while y0 < bottom:
+                    upper, lower = np.uint64(y0), np.uint64(y1)
+                    section = (z + 1 - layers[s, 0]) * (y1 - y0)
+                    x0, x1 = left, _first_line(left, right, size, offsets[s])
+                    to_left = table[lower, left] - table[upper, left]
+                    while x0 < right:  # a run of boxes of one width: the first, inner or last ones
+                        step = x1 - x0
+                        n_boxes = (right - x0) // size if step == size else 1
+                        area, n_hit, n_within = section * step, 0, 0
+                        is_taken = keep_partial or area == whole
+                        for k in range(1, n_boxes + 1):
+                            side = np.uint64(x0 + k * step)
+                            to_right = table[lower, side] - table[upper, side]
+                            inside = to_right - to_left - (before[box] & later)
+                            before[box], to_left = to_right - to_left, to_right
+                            box += np.uint64(1)
+                            if visible is not None:
+                                seen, inside = inside >> 32, inside & 0xFFFFFFFF
+                                counts = is_taken & (2 * seen >= area)
+                                n_counted += counts
+                                n_occupied += counts & (inside > 0)
+                                n_seen += seen * (counts & (inside > 0))
+                                n_inside += inside * counts
+                            n_hit += inside > 0
+                            n_within += inside
+                        if visible is None and is_taken:
+                            n_counted, n_occupied = n_counted + n_boxes, n_occupied + n_hit
+                            n_inside += n_within
+                        n_touched, n_pixels = n_touched + n_hit, n_pixels + n_within
+                        x0 += n_boxes * step
+                        x1 = min(x0 + size, right)
+                    y0, y1 = y1, min(y1 + size, bottom)
+                layers[s, 0], layers[s, 1] = z + 1, min(z + 1 + size, back)
+                tallies[0, i, s] += n_counted
+                tallies[1, i, s] += n_occupied
+                tallies[2, i, s] += n_occupied if visible is None else n_seen / whole
+                tallies[3, i, s] += n_inside
+                tallies[4, i, s] += n_touched
+                tallies[5, i, s] += n_pixels

@@ -1,1 +1,0 @@
-"""Features and predictions across an image."""

@@ -1,1 +1,0 @@
-"""The fractal dimension of one profile, surface, shape or volume."""
