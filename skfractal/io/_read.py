@@ -26,6 +26,18 @@ _WHITE_TO_BLACK = bytes(level for level in range(255, -1, -1) for _ in "RGB"), "
 _COMMENT_TAG = 40092  # in UTF-16, where Hitachi keeps its notes
 
 
+class UnreadableFile(ValueError):
+    """A file that cannot be read as an image: its ``name``, and the ``cause`` in words."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+        self.name = name
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"Cannot read '{self.name}': {self.cause}"
+
+
 class Header(NamedTuple):
     """What a file tells before it is decoded."""
 
@@ -87,7 +99,7 @@ def opened(source: str | bytes) -> Iterator[Reader]:
         if not (type(error) is ValueError or getattr(error, "errno", None)):
             cause = f"the file is cut short, damaged or of an unsupported kind ({error})"
         name = source if isinstance(source, str) else f"<{len(source):,} bytes>"
-        raise ValueError(f"Cannot read '{name}': {cause}") from None
+        raise UnreadableFile(name, str(cause)) from None
 
 
 def header_of(reader: Reader, source: str | bytes, page: int | None, volume: bool) -> Header:

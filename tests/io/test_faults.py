@@ -1,5 +1,6 @@
 """A bad file or option gets one clear error."""
 
+import pickle
 import re
 import struct
 import zlib
@@ -15,7 +16,7 @@ from PIL import Image
 
 from skfractal.io import read_image, read_pixel_size
 from skfractal.io._checks import check_options
-from skfractal.io._read import read_header
+from skfractal.io._read import UnreadableFile, read_header
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -179,3 +180,13 @@ def test_bad_crop(crop):
 def test_bad_page(page):
     with pytest.raises(ValueError, match="page must be None or an integer"):
         read_image("never opened", page=page)
+
+
+def test_an_unreadable_file_has_a_name_and_a_cause_after_pickling(tmp_path):
+    path = tmp_path / "empty.png"
+    path.touch()
+    with pytest.raises(UnreadableFile) as caught:
+        read_image(path)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.name, error.cause) == (str(path), "it is empty")
+    assert str(error) == f"Cannot read '{path}': it is empty"
