@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skfractal._warnings import NoScalingWarning
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._detrended import DetrendedFluctuations
 from skfractal.features._dimensions import GeneralizedDimensions
@@ -17,7 +18,6 @@ from skfractal.features._spectrum import SingularitySpectrum
 from skfractal.inspection._feature_map import feature_map
 from skfractal.models._classifier import FractalClassifier
 from skfractal.roughness._fit import fractal_dimension
-from skfractal.roughness._result import NoScalingWarning
 from skfractal.segmentation._segmenter import FractalSegmenter
 
 _SIDES = 48, 192  # patches and larger images take different ways

@@ -9,11 +9,12 @@ import numpy as np
 
 from skfractal._images.picture import Picture
 from skfractal._kernels.stack import frozen
+from skfractal._warnings import NoScalingWarning
 from skfractal.io._checks import Crop
 from skfractal.roughness._data import Data, read_data, within_mask, without_padding
 from skfractal.roughness._heights import fit_heights
 from skfractal.roughness._options import Foreground, Kind, Options
-from skfractal.roughness._result import NoScalingWarning, ScalingFit
+from skfractal.roughness._result import ScalingFit
 from skfractal.roughness._shapes import fit_shape
 from skfractal.roughness._tones import distinct_levels, find_threshold, sample_values
 

@@ -8,18 +8,6 @@ import numpy as np
 Verdict = Literal["scales", "smooth", "noise", "no scaling"]
 
 
-class NoScalingWarning(UserWarning):
-    """The data follow no power law, so the number given for them is not a fractal dimension.
-
-    Examples
-    --------
-    >>> import warnings
-    >>> from skfractal import NoScalingWarning
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("error", NoScalingWarning)  # refuse such data instead
-    """
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class ScalingFit:
     """The dimension of one profile, surface, shape or volume, from :func:`fit_scaling`.
