@@ -1,15 +1,16 @@
-"""The pixel size, bar height and channels that instruments note in tags or in a file beside.
+"""The pixel size, bar height and stack axes that instruments note in tags or in a file beside.
 
-The text is searched, not parsed: parsing a Zeiss file's takes eight times as long as its pixels.
+Makers' notes are searched as text, since parsing a Zeiss file's would take eight times as long as
+decoding its pixels. Only OME, which may describe many images, is parsed.
 """
 
-import html
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from math import inf, isclose, log2, nan
-from typing import Any
+from math import inf, isclose, log2, nan, prod
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from skfractal.io._page import Page
 
@@ -17,22 +18,67 @@ _UNITS = {"pm|picomet..": 1e-12, "å|a°|angstrom|ångström": 1e-10, "nm|nanome
 _UNITS |= {"[µμu]m|micron|micromet..": 1e-6, "mm|millimet..": 1e-3, "cm|centimet..": 1e-2}
 _UNITS |= {"m|met..": 1.0}
 _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT, _INCH, _CENTIMETRE = 282, 283, 296, 2, 3
+# How ImageJ, Hitachi, JEOL, Tescan, FEI, Philips, Phenom and Zeiss begin their notes.
+_MAKERS = "ImageJ=", "[SemImageFile]", "$CM_", "[MAIN]", "[Scan]", "[Vector]", "<FeiImage", "\nAP_"
 
 
-def pixel_size(text: str, tag: Callable, page: Page, beside: str = "") -> tuple[float, ...] | None:
+class Notes(NamedTuple):
+    """What a file says about one of its pages."""
+
+    text: str
+    tag: Callable[..., Any]  # looks a TIFF or EXIF tag up by its number, with an optional default
+    ome: dict[str, str]  # the attributes of OME's Pixels element, if any
+
+
+def from_a_maker(*texts: str) -> str:
+    """Join the texts that a known maker wrote. In anyone else's, "PixelSize" may mean anything."""
+    return "\n".join(text for text in texts if any(maker in text for maker in _MAKERS))
+
+
+def ome_images(xml: str) -> dict[int, dict[str, str]]:
+    """Map the TIFF directories where OME images begin to the attributes of those images."""
+    if "OME" not in xml or "<!DOCTYPE" in xml:  # only a DOCTYPE can define entities to expand
+        return {}
+    images = {}
+    with suppress(ElementTree.ParseError, ValueError):
+        root, start = ElementTree.fromstring(xml), 0
+        for pixels in root.iterfind("{*}Image/{*}Pixels"):
+            bands = pixels.find("{*}Channel[@SamplesPerPixel]")  # those of RGB share one page
+            n_bands = 1 if bands is None else max(int(bands.attrib["SamplesPerPixel"]), 1)
+            pixels.set("SizeC", str(max(int(pixels.get("SizeC", 1)) // n_bands, 1)))
+            for planes in pixels.findall("{*}TiffData") or [pixels]:
+                file = planes.findtext("{*}UUID")  # a data set may span several
+                if not file or file == root.get("UUID", file):
+                    images[int(planes.get("IFD", start))] = pixels.attrib
+            start += prod(int(pixels.get(f"Size{axis}", 1)) for axis in "CZT")
+    return images
+
+
+def stack_axes(notes: Notes) -> list[int]:
+    """Return over how many channels, slices and times an OME or ImageJ file spreads its pages."""
+    if notes.ome:
+        return [int(notes.ome.get(f"Size{axis}", 1)) for axis in "CZT"]
+    imagej = (_number(notes.text, f"\n{axis}=") for axis in ("channels", "slices", "frames"))
+    return [int(max(1, count)) for count in imagej]
+
+
+def pixel_size(notes: Notes, page: Page, beside: str = "") -> tuple[float, ...] | None:
     """Return the height and width of a pixel in metres, from the first notes that tell."""
     with suppress(TypeError, ValueError):  # other programs put other things in private tags
-        for height, width in _stated_sizes(f"{text}\n{beside}", tag, page, beside):
+        for height, width in _stated_sizes(notes._replace(text=f"{notes.text}\n{beside}"), page):
             if 0 < width < inf:
                 height = height if 0 < height < inf else width
                 return (width, height) if page.orientation in (5, 6, 7, 8) else (height, width)
     return None
 
 
-def slice_spacing(text: str) -> float:
+def slice_spacing(notes: Notes) -> float:
     """Return the distance between the slices of an OME or ImageJ volume in metres, or NaN."""
-    unit = re.search("\nzunit=(.+)", text) or re.search("\nunit=(.+)", text)
-    return _number(text, "\nspacing=") * _metres(unit[1]) if unit else _ome_size(text, "Z")
+    unit = re.search("\nzunit=(.+)", notes.text) or re.search("\nunit=(.+)", notes.text)
+    if "PhysicalSizeZ" in notes.ome or not unit or "\nframes=" in notes.text:
+        return _ome_size(notes.ome, "Z")
+    # ImageJ leaves out a spacing of 1, and a stack that was taken downwards has a negative one.
+    return _metres(unit[1]) * _number(f"{notes.text}\nspacing=1", "\nspacing=-?")
 
 
 def bar_height(text: str, page: Page, beside: str) -> int:
@@ -49,17 +95,12 @@ def bar_height(text: str, page: Page, beside: str) -> int:
     return page.height - int(height) if fits and page.orientation == 1 else 0
 
 
-def n_channel_pages(text: str) -> int:
-    """Return over how many pages an ImageJ or OME file spreads the channels of one picture."""
-    count = _number(text, '(?:\nchannels=| SizeC=")') / max(1, _number(text, 'SamplesPerPixel="'))
-    return int(max(1, count))
-
-
-def _stated_sizes(text: str, tag: Callable, page: Page, beside: str) -> Iterator[Any]:
+def _stated_sizes(notes: Notes, page: Page) -> Iterator[tuple[float, float]]:
     """Yield a height and a width for each maker whose notes these are; NaN if they do not say."""
+    text, tag, ome = notes
     number = partial(_number, text)
-    if "OME " in text and len(set(re.findall('PhysicalSizeX="(.*?)"', text))) == 1:
-        yield _ome_size(text, "Y"), _ome_size(text, "X")
+    if ome:
+        yield _ome_size(ome, "Y"), _ome_size(ome, "X")
     if "ImageJ=" in text and (units := dict(re.findall("\n(y?)unit=(.+)", text))):
         y, x = (n / (length or nan) for n, length in map(tag, (_Y_RESOLUTION, _X_RESOLUTION)))
         y_unit, x_unit = (_metres(units.get(axis, units.get("", ""))) for axis in ("y", ""))
@@ -83,32 +124,36 @@ def _stated_sizes(text: str, tag: Callable, page: Page, beside: str) -> Iterator
         field = 1e-3 * number(r"(?s)ImageDevice.*?SizeY =") / (number("\nMagnification =") or nan)
         lines = 484 * 2 ** round(log2(page.height / 484))  # as scanned, were the bar cut off since
         yield field / lines, field * number("RatioXY =") / page.width
-    if unit := re.search('<pixelWidth unit="(.+?)"', text):  # Phenom
-        yield tuple(number(f"<pixel{side} .*?>") * _metres(unit[1]) for side in ("Height", "Width"))
+    if unit := re.search("<pixelWidth unit=.(.+?)['\"]", text):  # Phenom
+        metres = _metres(unit[1])
+        yield number("<pixelHeight [^>]*>") * metres, number("<pixelWidth [^>]*>") * metres
     # A text file stays behind when its image is shrunk or cropped, and then it misleads.
     if "MICRON_BAR" in text and not abs(number("CM_FULL_SIZE") - page.width) > 0:  # JEOL
         yield nan, _length(text, "MICRON_MARKER") / (number("MICRON_BAR") or nan)
-    if beside and not abs(number("DataSize=") - page.width) > 0:  # Hitachi
-        yield nan, 1e-9 * _number(beside, r"\bPixelSize=")
-        if "[SemImageFile]" in text:  # older models give only the magnification of a 127 mm print
-            yield nan, 0.127 / (number("\nMagnification=") or nan) / page.width
+    if "[SemImageFile]" in text and not abs(number("DataSize=") - page.width) > 0:  # Hitachi
+        yield nan, 1e-9 * number(r"\bPixelSize=")
+        # Older models give only the magnification of a print 127 mm wide.
+        yield nan, 0.127 / (number("\nMagnification=") or nan) / page.width
     if olympus := tag(33560):
         yield olympus.get("pixelsizey", nan), olympus.get("pixelsizex", nan)
     if tag(65012):  # Gatan
-        yield tuple(tag(65009 + axis, nan) * _metres(tag(65003 + axis, "")) for axis in (1, 0))
+        y, x = (tag(65009 + axis, nan) * _metres(tag(65003 + axis, "")) for axis in (1, 0))
+        yield y, x
 
 
-def _ome_size(text: str, axis: str) -> float:
-    unit = re.search(f'PhysicalSize{axis}Unit="(.*?)"', html.unescape(text))
-    return _number(text, f'PhysicalSize{axis}="') * _metres(unit[1] if unit else "um")
+def _ome_size(ome: dict[str, str], axis: str) -> float:
+    size, unit = ome.get(f"PhysicalSize{axis}", ""), ome.get(f"PhysicalSize{axis}Unit", "µm")
+    return _number(size, "") * _metres(unit)
 
 
 def _number(text: str, key: str) -> float:
+    """Return the number that follows a regular expression, or NaN."""
     found = re.search(key + r"\s*(\d+[.,]?\d*(?:[eE][-+]?\d+)?)", text)
     return float(found[1].replace(",", ".")) if found else nan
 
 
 def _length(text: str, key: str) -> float:
+    """Return, in metres, the number and unit that follow a regular expression, or NaN."""
     found = re.search(key + r"\s*([\d.,]+) *([^\s\0]+)", text)
     return _number(found[1], "") * _metres(found[2]) if found else nan
 

@@ -1,9 +1,10 @@
-"""A picture in a file of any format, and how its samples become light, so that bright is high."""
+"""One picture in a file of any format, and how its stored samples become brightness."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from tifffile import PHOTOMETRIC
 
 from skfractal._kernels.brightness import brightness
 
@@ -13,22 +14,31 @@ _BLACK_TO_WHITE = bytes(range(256))
 
 
 class Page(NamedTuple):
-    """What is known of a picture before it is decoded, as plain data."""
+    """What is known of a picture before it is decoded, as plain data that can be cached."""
 
     height: int
     width: int
     nbytes: int
-    layout: Any  # what the format needs to find the pixels again
+    frame: int  # of an animation, or within a TIFF directory that holds a volume
     orientation: int = 1
-    bits: Any = 8  # of a sample
+    bits: int | tuple[int, ...] = 8  # of a sample, or of each band if they differ
     palette: tuple[bytes, str] | None = None  # red, green and blue of each entry, and their dtype
-    is_negative: bool = False  # white is zero
     is_lossy: bool = False
-    is_colour: bool = True  # several bands are red, green and blue
+    # The rest are for TIFF alone.
+    model: int = PHOTOMETRIC.RGB
+    alpha: tuple[int, ...] = ()  # the bands that are marked as opacity
+    no_data: float | None = None
+    directory: tuple[int, ...] = ()  # its index, followed by any within subdirectories
+    raw: tuple[int, tuple[int, ...], str] | None = None  # offset, shape and dtype if uncompressed
+
+    @property
+    def is_colour(self) -> bool:
+        """Whether several bands are red, green and blue."""
+        return self.model > PHOTOMETRIC.MINISBLACK
 
 
-def light(samples: np.ndarray, page: Page, as_grey: bool = False) -> np.ndarray:
-    """Apply a page's palette, if any. A 1-bit picture is bool if it is black and white."""
+def apply_palette(samples: np.ndarray, page: Page, as_grey: bool = False) -> np.ndarray:
+    """Return the colours of a page's samples. A 1-bit picture is bool if it is black and white."""
     if page.palette:
         colours = from_palette(np.asarray(samples), page.palette, as_grey)
         samples = masked(colours, np.ma.getmask(samples))
@@ -37,8 +47,8 @@ def light(samples: np.ndarray, page: Page, as_grey: bool = False) -> np.ndarray:
     return samples
 
 
-def masked(pixels: np.ndarray, hidden: Any) -> np.ndarray:
-    """Hide the flagged pixels in every band; the array stays plain if there are none."""
+def masked(pixels: np.ndarray, hidden: np.ndarray | np.bool_) -> np.ndarray:
+    """Mask every band where ``hidden``, of shape (H, W, 1), is true. If it nowhere is, do not."""
     return np.ma.array(pixels, mask=hidden.repeat(pixels.shape[2], 2)) if hidden.any() else pixels
 
 
@@ -63,6 +73,7 @@ def from_palette(indices: np.ndarray, palette: tuple[bytes, str], as_grey: bool)
 
 @lru_cache(maxsize=16)
 def _tables(palette: tuple[bytes, str], as_grey: bool) -> tuple[np.ndarray, bytes, bytes]:
+    """Return a palette's colours, the red of each entry, and the entries that are not grey."""
     colours = np.frombuffer(*palette).reshape(-1, 3)
     colours = brightness(colours)[:, None].round().astype(colours.dtype) if as_grey else colours
     coloured = np.ptp(colours[:256], axis=1).nonzero()[0].tolist()

@@ -21,7 +21,7 @@ def read_image(
     channels: bool = False,
     volume: bool = False,
 ) -> np.ndarray:
-    """Read the picture in a TIFF, PNG, JPEG or BMP file, at its full depth.
+    """Read the picture in a TIFF, PNG, JPEG, BMP or GIF file, at its full depth.
 
     Parameters
     ----------
@@ -56,7 +56,9 @@ def read_image(
     return np.atleast_3d(pixels) if channels or volume else _read.as_grey(pixels)
 
 
-def read_pixel_size(path: File, *, side: Literal["width", "height"] = "width") -> float | None:
+def read_pixel_size(
+    path: File, *, side: Literal["width", "height"] = "width", page: int = 0
+) -> float | None:
     """Read the size of a pixel on the specimen, in metres.
 
     Parameters
@@ -65,6 +67,8 @@ def read_pixel_size(path: File, *, side: Literal["width", "height"] = "width") -
         The file. Only by its path can the text file that some instruments put beside it be found.
     side : {"width", "height"}, default="width"
         Which side of a pixel, as some instruments' are not square.
+    page : int, default=0
+        The page, as the images in one OME file may differ in magnification.
 
     Returns
     -------
@@ -81,7 +85,8 @@ def read_pixel_size(path: File, *, side: Literal["width", "height"] = "width") -
     """
     if side not in ("width", "height"):
         raise ValueError(f"side must be 'width' or 'height'; got {side!r}")
-    size = _read.read_header(as_source(path), page=0).pixel_size
+    check_options(None, page)
+    size = _read.read_header(as_source(path), page or 0).pixel_size
     return size[-1 if side == "width" else -2] if size else None
 
 

@@ -8,19 +8,21 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
+from tifffile import PHOTOMETRIC
 
 from skfractal._kernels.brightness import brightness, has_colour
 from skfractal._kernels.stack import check_pixel_count
 from skfractal.io import _instruments
 from skfractal.io._checks import Crop, kept_box
 from skfractal.io._data_bar import DataBar, locate
-from skfractal.io._page import Page, light
+from skfractal.io._page import Page, apply_palette
 from skfractal.io._pillow import PillowReader
 from skfractal.io._tiff import TiffReader
 
 Reader = TiffReader | PillowReader
 _SIGNATURES = re.compile(
-    rb"(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<PNG>\x89PNG)|(?P<JPEG>\xff\xd8)|(?P<BMP>BM(?![ -~]{14}))"
+    rb"(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<PNG>\x89PNG)|(?P<JPEG>\xff\xd8)|(?P<GIF>GIF8)"
+    rb"|(?P<BMP>BM(?![ -~]{14}))"
 )
 _WHITE_TO_BLACK = bytes(level for level in range(255, -1, -1) for _ in "RGB"), "B"
 _COMMENT_TAG = 40092  # in UTF-16, where Hitachi keeps its notes
@@ -74,6 +76,21 @@ def decode(source: str | bytes, header: Header, crop: Crop = "auto") -> Decoded:
     return decoded if is_whole else decoded._replace(pixels=pixels.copy())
 
 
+def read_stored(
+    source: str | bytes, page: int | None = None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the numbers in a label file as (H, W, bands), and its (n, 3) palette if it has one.
+
+    They are turned as the picture would be, and masked where they are transparent or no data.
+    """
+    with opened(source) as reader:
+        first = header_of(reader, source, page, volume=False).pages[0]
+        if first.is_lossy:
+            raise ValueError("its lossy compression (JPEG) has blended the labels; save as PNG")
+        colours = np.frombuffer(*first.palette).reshape(-1, 3) if first.palette else None
+        return _upright(reader.stored(first), first.orientation), colours
+
+
 def sidecar_path(path: str) -> str | None:
     """Return the text file beside an image in which JEOL, Hitachi or Tescan keep their notes."""
     stem, suffix = os.path.splitext(path)  # noqa: PTH122 (a Path costs a tenth of a small read)
@@ -90,7 +107,9 @@ def opened(source: str | bytes) -> Iterator[Reader]:
             file.seek(0)
             kind = getattr(_SIGNATURES.match(start), "lastgroup", None)
             if kind is None:
-                raise ValueError("it is not a TIFF, PNG, JPEG or BMP" if start else "it is empty")
+                raise ValueError(
+                    "it is not a TIFF, PNG, JPEG, BMP or GIF" if start else "it is empty"
+                )
             yield TiffReader(file) if kind == "TIFF" else PillowReader(file, kind, start)
     except (FileNotFoundError, MemoryError):
         raise
@@ -113,21 +132,17 @@ def header_of(reader: Reader, source: str | bytes, page: int | None, volume: boo
     pages = [each for each in pages if each.height >= least_height or each.width >= least_width]
     chosen = _choose(reader, pages, page, volume)
     first = chosen[0]
-    text, tag = reader.notes(first)
-    comment = tag(_COMMENT_TAG, b"")
-    extra = comment.encode() if isinstance(comment, str) else bytes(comment)
-    if isinstance(source, str) and os.path.isfile(sidecar := sidecar_path(source) or ""):  # noqa: PTH113
-        extra += b"\n" + np.fromfile(sidecar, np.uint8, count=2**16).tobytes()
-    beside = extra.replace(b"\0", b"").decode("latin-1")  # the ASCII of UTF-16, too
-    size = _instruments.pixel_size(text, tag, first, beside)
-    # A stack is described on its first page, and Olympus puts a display copy in front of the data.
+    notes = reader.notes(first)
+    beside = _notes_beside(source, notes.tag(_COMMENT_TAG, b""))
+    size = _instruments.pixel_size(notes, first, beside)
+    # ImageJ describes a stack on its first page, and Olympus puts a display copy before the data.
     for other in pages[:2]:
-        if not size and other is not first and other[:2] == first[:2]:
-            size = _instruments.pixel_size(*reader.notes(other), other)
-    if volume and size and (spacing := _instruments.slice_spacing(text)) > 0:
+        if not (size or notes.ome) and other is not first and other[:2] == first[:2]:
+            size = _instruments.pixel_size(reader.notes(other), other)
+    if volume and size and (spacing := _instruments.slice_spacing(notes)) > 0:
         size = spacing, *size
-    bar_height = _instruments.bar_height(text, first, beside)
-    inverted = first.is_negative or first.palette == _WHITE_TO_BLACK
+    bar_height = _instruments.bar_height(notes.text, first, beside)
+    inverted = first.model == PHOTOMETRIC.MINISWHITE or first.palette == _WHITE_TO_BLACK
     return Header(first.nbytes * len(chosen), size, inverted, bar_height, chosen, volume)
 
 
@@ -140,10 +155,10 @@ def pixels_of(reader: Reader, header: Header, crop: Crop) -> Decoded:
         if rows:
             bar = DataBar((0, height - rows, 0, width), rows, "the instrument noted its height")
         elif not np.ma.isMaskedArray(planes[0]):
-            bar = locate(light(planes[0], header.pages[0], as_grey=True))
+            bar = locate(apply_palette(planes[0], header.pages[0], as_grey=True))
         crop = bar.crop if bar else None
     box = kept_box(crop, height, width)
-    planes = [light(plane[box], page) for plane, page in zip(planes, header.pages, strict=True)]
+    planes = list(map(apply_palette, (plane[box] for plane in planes), header.pages))
     join: Any = np.ma if any(map(np.ma.isMaskedArray, planes)) else np
     if header.volume:
         pixels = join.stack([as_grey(_collapsed(plane)) for plane in planes])
@@ -164,27 +179,44 @@ def _collapsed(pixels: np.ndarray) -> np.ndarray:
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Turn a picture as a viewer shows it, and give it an axis of bands."""
-    pixels = pixels if pixels.ndim == 3 else pixels[..., np.newaxis]
+    """Turn a picture as a viewer shows it."""
     pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
     pixels = pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
     return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
 
 
+def _notes_beside(source: str | bytes, comment: str | bytes) -> str:
+    """Return what a known maker wrote in the comment tag, or in a text file beside the image."""
+    texts = [comment.encode() if isinstance(comment, str) else bytes(comment)]
+    if isinstance(source, str) and os.path.isfile(sidecar := sidecar_path(source) or ""):  # noqa: PTH113
+        texts.append(np.fromfile(sidecar, np.uint8, count=2**16).tobytes())
+    # Without its zeros, UTF-16 reads as ASCII.
+    return _instruments.from_a_maker(
+        *(text.replace(b"\0", b"").decode("latin-1") for text in texts)
+    )
+
+
 def _choose(reader: Reader, pages: list[Page], page: int | None, volume: bool) -> tuple[Page, ...]:
-    last = len(pages) - 1
-    if (page or 0) > last:
-        raise ValueError(f"there is no page={page}; its last full-size page is {last}")
-    if page is not None or last == 0:
+    """Return the page that was asked for, the channels of one picture, or a volume's slices."""
+    count = len(pages)
+    if (page or 0) >= count:
+        raise ValueError(f"there is no page={page}; its last full-size page is {count - 1}")
+    if page is not None or count == 1:
         return (pages[page or 0],)
-    text, _ = reader.notes(pages[0])
-    channels = _instruments.n_channel_pages(text)
+    notes = reader.notes(pages[0])
+    axes = _instruments.stack_axes(notes)
     # tifffile, which signs as ImageJ 1.11a, calls the pages of any unlabelled stack channels.
-    is_picture = channels == len(pages) and not re.search(r"ImageJ=1\.11a|mode=grayscale", text)
+    is_picture = axes[0] == count and not re.search(r"ImageJ=1\.11a|mode=grayscale", notes.text)
+    is_volume = count in axes or max(axes) == 1  # the pages differ along one axis only
     is_alike = len({each[:3] for each in pages}) == 1
-    if not (is_alike and (channels in (1, len(pages)) if volume else is_picture)):
-        detail = f", in {channels} channels" if channels > 1 else ""
-        detail += "" if is_alike else ", unlike in size"
-        raise ValueError(f"it has {len(pages)} pages; choose with page=0 to page={last}{detail}")
-    check_pixel_count(len(pages), *pages[0][:2])
+    if not (is_alike and (is_volume if volume else is_picture)):
+        names = zip(axes, ("channels", "slices", "times"), strict=True)
+        held = (
+            " × ".join(f"{n} {name}" for n, name in names if n > 1)
+            if is_alike
+            else "unlike in size"
+        )
+        choice = f"it has {count} pages; choose with page=0 to page={count - 1}"
+        raise ValueError(f"{choice}. They are {held}" if held else choice)
+    check_pixel_count(count, *pages[0][:2])
     return tuple(pages)

@@ -1,34 +1,36 @@
 """TIFF and BigTIFF, through tifffile."""
 
 import math
-from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cached_property, reduce
+from io import BufferedIOBase
 from typing import Any
 
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffTag
 
 from skfractal._kernels.stack import MAX_PIXELS, check_pixel_count
+from skfractal.io._instruments import Notes, from_a_maker, ome_images
 from skfractal.io._page import CUT_SHORT, ORIENTATION_TAG, Page, from_inks, masked, stretched
 
 _TEXT_TAGS = (34118, 34680, 34682, 34683, 50431)  # Zeiss; Philips, FEI and Phenom; Tescan
-_PHOTOMETRIC_TAG, _NO_DATA_TAG, _REDUCED_OR_MASK = 262, 42113, 0b101
-
-# `raw` is the offset, shape and dtype of uncompressed samples, which need no second parsing.
-Layout = namedtuple("Layout", "directory raw plane model alpha no_data")
+_PHOTOMETRIC_TAG, _NO_DATA_TAG, _PARK_TAG, _REDUCED_OR_MASK = 262, 42113, 50432, 0b101
 
 
 class TiffReader:
-    """An open TIFF file."""
+    """An open TIFF file. Each of its directories (IFDs) holds one picture, or a volume."""
 
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: BufferedIOBase) -> None:
         self._file = file
-        self._last: tuple[Any, Any] = None, None  # a volume may be all in one directory
+        self._decoded: dict[object, np.ndarray] = {}  # the last directory, for its other frames
 
     @cached_property
     def _tiff(self) -> Any:
         return TiffFile(self._file, is_scanimage=False, is_lsm=False)  # whose pages would lack tags
+
+    @cached_property
+    def _ome(self) -> dict[int, dict[str, str]]:
+        return ome_images(self._tiff.pages.first.description)
 
     def pages(self) -> list[Page]:
         """List the pictures, leaving out those marked as masks or as reduced copies."""
@@ -45,67 +47,83 @@ class TiffReader:
         pictures = [ifd for ifd in directories if not ifd.subfiletype & _REDUCED_OR_MASK]
         return [page for ifd in pictures or directories for page in self._planes(ifd, stacked)]
 
-    def notes(self, page: Page) -> tuple[str, Callable]:
-        """Return the text in a page's tags, and a look-up of the others."""
+    def notes(self, page: Page) -> Notes:
+        """Return what the tags say about a page."""
         ifd = self._directory(page)
-        texts = [ifd.description, ifd.description1]
+        texts = [from_a_maker(ifd.description, ifd.description1)]
         for tag in filter(None, map(ifd.tags.get, _TEXT_TAGS)):
             self._file.seek(tag.valueoffset)
             texts.append(self._file.read(tag.valuebytecount).decode("latin-1"))
-        return "\n".join(texts), ifd.tags.valueof
+        start = max((index for index in self._ome if index <= page.directory[0]), default=-1)
+        return Notes("\n".join(texts), ifd.tags.valueof, self._ome.get(start, {}))
 
     def pixels(self, page: Page) -> np.ndarray:
         """Decode a page to (H, W, bands), without alpha, and mask what is no data."""
-        layout = page.layout
-        if (layout.directory, layout.raw) == self._last[0]:
-            samples = self._last[1]
-        elif layout.raw:
-            offset, shape, dtype = layout.raw
-            samples = np.empty(shape, dtype)
-            self._file.seek(offset)
-            if self._file.readinto(samples) < samples.nbytes:
-                raise ValueError(CUT_SHORT)
-            samples = samples.astype(samples.dtype.char, copy=False)  # in this machine's byte order
-        else:
-            samples = self._directory(page).asarray(squeeze=False, maxworkers=1)
-        self._last = (layout.directory, layout.raw), samples
-        # tifffile's axes are separate bands, planes, rows, columns and interleaved bands.
-        samples = samples.take(layout.plane, axis=1) if samples.shape[1] > 1 else samples[:, 0]
-        samples = samples[0] if len(samples) == 1 else np.moveaxis(samples[..., 0], 0, -1)
-        samples = np.delete(samples, layout.alpha, axis=2) if layout.alpha else samples
-        pixels = samples if page.palette else _from_model(samples, layout.model, page.bits)
-        if layout.no_data is None:
-            return pixels
-        # The tag often rounds the least float32. In 8-bit colour, one band at 0 is a vivid pixel.
-        rounding = 6e-8 if samples.dtype.kind == "f" else 0
-        tolerance = 1e-5 if abs(layout.no_data) > 1e38 else rounding
-        matches = np.isclose(samples, layout.no_data, tolerance, 0, equal_nan=True)
-        in_bands = np.all if samples.dtype == np.uint8 else np.any
-        return masked(pixels, in_bands(matches, axis=2, keepdims=True))
+        samples, alpha = self._samples(page), page.alpha
+        if page.model == PHOTOMETRIC.RGB and samples.shape[2] == 4:
+            # The mark cannot be trusted: OpenCV leaves it off, tifffile and GDAL put it on unasked.
+            if _is_opacity(samples[..., 3], is_marked=bool(alpha)):
+                alpha = (3,)
+            elif alpha:
+                raise ValueError(
+                    "its fourth band is marked as alpha, but is seldom opaque. If it is infrared, "
+                    'save it with extrasamples=["unspecified"] (tifffile) or ALPHA=NO (GDAL); or '
+                    "pass an array of the bands to measure"
+                )
+        samples = np.delete(samples, alpha, axis=2) if alpha else samples
+        pixels = samples if page.palette else _from_model(samples, page)
+        return masked(pixels, _is_no_data(samples, page.no_data))
 
-    def _planes(self, ifd: Any, stacked: int) -> list[Page]:
-        """List a directory's pictures: one, but for volumes and stacks."""
+    def stored(self, page: Page) -> np.ndarray:
+        """Decode a page's own numbers to (H, W, bands), masked where transparent or no data."""
+        samples = self._samples(page)
+        is_clear = (samples[..., page.alpha] == 0).any(axis=2, keepdims=True)
+        samples = np.delete(samples, page.alpha, axis=2)
+        return masked(samples, is_clear | _is_no_data(samples, page.no_data))
+
+    def _samples(self, page: Page) -> np.ndarray:
+        if (samples := self._decoded.get((page.directory, page.raw))) is None:
+            if page.raw:  # uncompressed samples need no second parsing of the file
+                offset, shape, dtype = page.raw
+                samples = np.empty(shape, dtype)
+                self._file.seek(offset)
+                if self._file.readinto(samples.data) < samples.nbytes:
+                    raise ValueError(CUT_SHORT)
+                samples = samples.astype(samples.dtype.char, copy=False)  # in native byte order
+            else:
+                samples = self._directory(page).asarray(squeeze=False, maxworkers=1)
+            self._decoded = {(page.directory, page.raw): samples}
+        # tifffile's axes are separate bands, frames, rows, columns and interleaved bands.
+        samples = samples.take(page.frame, axis=1) if samples.shape[1] > 1 else samples[:, 0]
+        return samples[0] if len(samples) == 1 else np.moveaxis(samples[..., 0], 0, -1)
+
+    def _planes(self, ifd: Any, stacked: int) -> Iterator[Page]:
+        """Yield a directory's pictures: one, but for volumes and stacks."""
         self._check(ifd, stacked)
         model = int(ifd.photometric if _PHOTOMETRIC_TAG in ifd.tags else PHOTOMETRIC.MINISBLACK)
         is_jpeg = ifd.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG) and ifd.planarconfig == 1
         model = int(PHOTOMETRIC.RGB) if is_jpeg and model == PHOTOMETRIC.YCBCR else model
         palette = _palette(ifd.colormap) if model == PHOTOMETRIC.PALETTE else None
-        is_negative, is_colour = model == PHOTOMETRIC.MINISWHITE, model > PHOTOMETRIC.MINISBLACK
         alpha = tuple(-1 - i for i, kind in enumerate(ifd.extrasamples[::-1]) if kind in (1, 2))
         no_data = ifd.tags.valueof(_NO_DATA_TAG, "").replace(",", ".")
+        extent = ifd.imagelength, ifd.imagewidth, ifd.nbytes // ifd.imagedepth
+        looks = int(ifd.tags.valueof(ORIENTATION_TAG, 1)), ifd.bitspersample, palette, is_jpeg
         meaning = model, alpha, float(no_data) if no_data else None
-        height, width, nbytes = ifd.imagelength, ifd.imagewidth, ifd.nbytes // ifd.imagedepth
-        turn, pages = int(ifd.tags.valueof(ORIENTATION_TAG, 1)), []
-        looks = turn, ifd.bitspersample, palette, is_negative, is_jpeg, is_colour
         for index in range(stacked * ifd.imagedepth):
-            later, plane = divmod(index, ifd.imagedepth)
+            later, frame = divmod(index, ifd.imagedepth)
             offset = ifd.dataoffsets[0] + later * ifd.nbytes
-            raw = ifd.is_final and (offset, ifd.shaped, self._tiff.byteorder + ifd.dtype.char)
-            layout = Layout(ifd.treeindex, raw, plane, *meaning)
-            pages.append(Page(height, width, nbytes, layout, *looks))
-        return pages
+            raw = (offset, ifd.shaped, self._tiff.byteorder + ifd.dtype.char)
+            yield Page(
+                *extent, frame, *looks, *meaning, ifd.treeindex, raw if ifd.is_final else None
+            )
 
     def _check(self, ifd: Any, stacked: int) -> None:
+        """Refuse a directory that is too large, holds no measurements, or is cut short."""
+        if _PARK_TAG in ifd.tags:
+            raise ValueError(
+                "it is a Park Systems AFM file, whose picture is only a preview. Use the "
+                "instrument's reader, or Gwyddion, and pass the heights as an array"
+            )
         check_pixel_count(ifd.imagelength, ifd.imagewidth)
         if ifd.dtype is None or ifd.dtype.kind not in "buif":
             raise ValueError(f"its pixels are {ifd.dtype or 'unknown'}, not real numbers")
@@ -125,7 +143,7 @@ class TiffReader:
             raise ValueError(CUT_SHORT)
 
     def _directory(self, page: Page) -> Any:
-        return reduce(lambda parent, index: parent.pages[index], page.layout.directory, self._tiff)
+        return reduce(lambda parent, index: parent.pages[index], page.directory, self._tiff)
 
     def _integer(self, offset: int, size: int) -> int:
         self._file.seek(offset)
@@ -140,12 +158,27 @@ def _palette(colormap: np.ndarray) -> tuple[bytes, str]:
     return colours.T.tobytes(), colours.dtype.char
 
 
-def _from_model(samples: np.ndarray, model: int, bits: Any) -> np.ndarray:
-    if isinstance(bits, int):  # tifffile stretches channels of unequal depth itself
-        samples = stretched(samples, bits)
-    match model:
-        case PHOTOMETRIC.RGB if (samples[..., 3:] == 255).all():  # OpenCV does not mark its alpha
-            return samples[..., :3]
+def _is_opacity(band: np.ndarray, is_marked: bool) -> bool:
+    """Tell alpha from a measured band: of the pixels that show at all, most are fully opaque."""
+    band = band[::3, ::3]
+    opaque = band.max() if is_marked else 65535 if band.dtype == np.uint16 else 255
+    return bool(2 * np.count_nonzero(band == opaque) > np.count_nonzero(band))
+
+
+def _is_no_data(samples: np.ndarray, no_data: float | None) -> np.ndarray | np.bool_:
+    if no_data is None:
+        return np.False_
+    # The tag often rounds the least float32. In 8-bit colour, one band at 0 is a vivid pixel.
+    tolerance = 1e-5 if abs(no_data) > 1e38 else 6e-8 if samples.dtype.kind == "f" else 0
+    matches = np.isclose(samples, no_data, tolerance, 0, equal_nan=True)
+    return (np.all if samples.dtype == np.uint8 else np.any)(matches, axis=2, keepdims=True)
+
+
+def _from_model(samples: np.ndarray, page: Page) -> np.ndarray:
+    """Turn the samples of any colour model into grey or RGB in which bright is high."""
+    if isinstance(page.bits, int):  # tifffile stretches channels of unequal depth itself
+        samples = stretched(samples, page.bits)
+    match page.model:
         case PHOTOMETRIC.MINISBLACK | PHOTOMETRIC.RGB:
             return samples
         case PHOTOMETRIC.MINISWHITE if samples.dtype.kind == "f":  # white is 1, or the greatest
@@ -156,4 +189,4 @@ def _from_model(samples: np.ndarray, model: int, bits: Any) -> np.ndarray:
             return from_inks(samples)
         case PHOTOMETRIC.YCBCR | PHOTOMETRIC.CIELAB:
             return samples[..., :1]
-    raise ValueError(f"its colour model, {PHOTOMETRIC(model).name}, is not supported")
+    raise ValueError(f"its colour model, {PHOTOMETRIC(page.model).name}, is not supported")

@@ -11,11 +11,12 @@ from PIL import Image
 
 from skfractal._kernels.brightness import brightness
 from skfractal.io import read_image
-from skfractal.io._read import decode, read_header
+from skfractal.io._read import decode, read_header, read_stored
 
 BANDS = np.random.default_rng(0).integers(0, 256, (20, 30, 8), dtype=np.uint8)
 PLANES = np.moveaxis(BANDS, 2, 0)
 GREY = PLANES[0].copy()
+CUT_OUT = (8 * (GREY.astype(int) - 100)).clip(0, 255).astype(np.uint8)  # with a soft edge
 
 
 def tiff(pixels, **options):
@@ -58,7 +59,10 @@ def test_pages_that_only_tifffile_calls_channels_are_not_taken_for_bands():
             tiff(BANDS[..., :2], photometric="minisblack", planarconfig="contig", extrasamples=[0]),
         ),
         (3, saved(Image.fromarray(BANDS[..., :4].copy()), "PNG")),
-        (3, tiff(BANDS[..., :4], photometric="rgb", extrasamples=[2])),
+        (3, tiff(np.dstack([BANDS[..., :3], CUT_OUT]), photometric="rgb", extrasamples=[2])),
+        (3, tiff(np.dstack([BANDS[..., :3], CUT_OUT]), photometric="rgb", extrasamples=[0])),
+        (3, tiff(np.dstack([BANDS[..., :3], GREY & 0]))),
+        (3, tiff(np.dstack([BANDS[..., :3], GREY & 0 | 128]))),
         (3, tiff(np.dstack([BANDS[..., :3], GREY | 255]), photometric="rgb", extrasamples=[0])),
         (4, tiff(BANDS[..., :4], photometric="rgb", extrasamples=[0])),
         (4, tiff(BANDS[..., :5], photometric="rgb", planarconfig="contig", extrasamples=[0, 1])),
@@ -171,3 +175,62 @@ def test_no_data_in_a_palette():
     found = read_image(tiff(GREY % 9, colormap=colours, extratags=[(42113, "s", 0, "0")]))
     assert_array_equal(found.mask, GREY % 9 == 0)
     assert_array_equal(found.data, 255 - GREY % 9)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("flaw", [None, "saturated pixels", "a wide black margin"])
+def test_infrared_that_is_marked_as_alpha_is_never_dropped(dtype, flaw):
+    bands = BANDS[..., :4] // 2
+    if flaw == "saturated pixels":
+        bands[:4] = 255
+    if flaw == "a wide black margin":
+        bands[:14] = 0
+    with pytest.raises(ValueError, match=r"fourth band is marked as alpha.*infrared"):
+        read_image(tiff(bands.astype(dtype), photometric="rgb"))
+
+
+@pytest.mark.parametrize("kind", ["ome", "imagej"])
+def test_times_are_not_taken_for_slices(kind):
+    data = tiff(np.zeros((3, 5, 8, 8), np.uint8), metadata={"axes": "TZYX"}, **{kind: True})
+    with pytest.raises(ValueError, match=r"15 pages.*5 slices × 3 times"):
+        read_image(data, volume=True)
+
+
+def test_two_ome_volumes_are_not_one():
+    with tifffile.TiffWriter(file := BytesIO(), ome=True) as writer:
+        for _ in range(2):
+            writer.write(PLANES, metadata={"axes": "ZYX"})
+    with pytest.raises(ValueError, match=r"16 pages.*8 slices"):
+        read_image(file, volume=True)
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "BMP", "GIF"])
+def test_labels_are_indices_beside_their_colours(format):
+    image = Image.fromarray(GREY % 3)
+    image.putpalette([0, 0, 0, 255, 0, 0, 0, 0, 255])
+    values, colours = read_stored(saved(image, format))
+    assert_array_equal(values[..., 0], GREY % 3)
+    assert colours[:3].tolist() == [[0, 0, 0], [255, 0, 0], [0, 0, 255]]
+
+
+def test_labels_are_turned_and_masked_but_not_inverted():
+    tags = [(274, "H", 1, 3), (42113, "s", 0, "2")]
+    values, colours = read_stored(tiff(GREY % 3, photometric="miniswhite", extratags=tags))
+    assert colours is None
+    assert_array_equal(values.data[::-1, ::-1, 0], GREY % 3)
+    assert_array_equal(values.mask, values.data == 2)
+    with pytest.raises(ValueError, match="blended the labels"):
+        read_stored(saved(Image.fromarray(GREY), "JPEG"))
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"), [("PNG", "P"), ("GIF", "P"), ("PNG", "LA"), ("TIFF", "LA")]
+)
+def test_transparent_labels_are_masked(format, mode):
+    image = Image.fromarray(GREY % 3)
+    image.putpalette([0, 0, 0, 255, 0, 0, 0, 0, 255])
+    image.info["transparency"] = 1
+    values, _ = read_stored(
+        saved(image.convert("RGBA").convert(mode) if mode == "LA" else image, format)
+    )
+    assert_array_equal(values.mask[..., 0], GREY % 3 == 1)

@@ -36,6 +36,7 @@ FILES = {
     "JPEG with thumbnail": encoded("JPEG", exif=b"Exif\0\0" + encoded("JPEG")),
     "progressive JPEG": encoded("JPEG", "RGB", progressive=True),
     "BMP": encoded("BMP"),
+    "GIF": encoded("GIF"),
     "RGB BMP": encoded("BMP", "RGB"),
     "1-bit BMP": encoded("BMP", "1"),
     "TIFF": encoded("TIFF"),

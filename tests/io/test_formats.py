@@ -73,7 +73,7 @@ def test_true_colour(path, format):
     assert_reads(path, weighed(COLOUR))
 
 
-@pytest.mark.parametrize("format", LOSSLESS)
+@pytest.mark.parametrize("format", [*LOSSLESS, "GIF"])
 @pytest.mark.parametrize("colours", [3, 16, 256])
 def test_palette_gives_brightness(path, format, colours):
     palette = RNG.integers(0, 256, (colours, 3), dtype=np.uint8)
@@ -84,7 +84,7 @@ def test_palette_gives_brightness(path, format, colours):
     assert_reads(path, weighed(palette[indices]))
 
 
-@pytest.mark.parametrize("format", LOSSLESS)
+@pytest.mark.parametrize("format", [*LOSSLESS, "GIF"])
 @pytest.mark.parametrize("levels", [(0, 255), (255, 0), (40, 200)])
 def test_palette_of_two_colours(path, format, levels):
     indices = GREY % 2
@@ -287,6 +287,7 @@ def save_frames(path, format, frames, **options):
     [
         lambda path: save_frames(path, "TIFF", FRAMES),
         lambda path: save_frames(path, "PNG", FRAMES),
+        lambda path: save_frames(path, "GIF", FRAMES),
         lambda path: save_frames(path, "PNG", [np.dstack([frame] * 3) for frame in FRAMES]),
         lambda path: tifffile.imwrite(path, np.stack(FRAMES), imagej=True),
         lambda path: tifffile.imwrite(path, np.stack(FRAMES), imagej=True, truncate=True),
@@ -294,7 +295,7 @@ def save_frames(path, format, frames, **options):
             path, np.stack(FRAMES), volumetric=True, photometric="minisblack", tile=(1, 16, 16)
         ),
     ],
-    ids=["TIFF", "APNG", "RGB APNG", "ImageJ", "ImageJ with one directory", "volume"],
+    ids=["TIFF", "APNG", "GIF", "RGB APNG", "ImageJ", "ImageJ with one directory", "volume"],
 )
 def test_several_pages(path, write):
     write(path)

@@ -196,3 +196,81 @@ def test_hitachi_comment_tag(tmp_path, format):
 def test_a_noted_bar_is_reported(tmp_path):
     bar = find_data_bar(write(tmp_path, FEI, fei()))
     assert bar == ((0, 90, 0, 128), 10, "the instrument noted its height")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PixelSize=6.5 um",
+        "PixelSizeX=6.5",
+        "x\nPixel Size = 6.5 um",
+        "x\nPixelWidth=6.5",
+        "StripSize=9",
+    ],
+)
+def test_only_a_known_makers_text_is_believed(tmp_path, text):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((40, 40), np.uint8), description=text)
+    (tmp_path / "a.txt").write_text(text)
+    assert read_pixel_size(tmp_path / "a.tif") is None
+    assert find_data_bar(tmp_path / "a.tif") is None
+
+
+def test_phenom_notes_in_a_jpeg_segment(tmp_path):
+    xml = b'<FeiImage><databarHeight>8</databarHeight><pixelWidth unit="um">0.131</pixelWidth>'
+    segment = b"\xff\xe7" + (len(xml) + 2).to_bytes(2, "big") + xml
+    Image.new("L", (128, 100)).save(tmp_path / "a.jpg", extra=segment)
+    assert read_pixel_size(tmp_path / "a.jpg") == close_to(131e-9)
+    assert len(read_image(tmp_path / "a.jpg")) == 92
+
+
+@pytest.mark.parametrize(
+    ("lines", "spacing"),
+    [
+        ("slices=2\n", [1e-6]),
+        ("slices=2\nspacing=-2.5\n", [2.5e-6]),
+        ("slices=2\nzunit=nm\nspacing=50\n", [50e-9]),
+        ("slices=2\nspacing=0\n", []),
+        ("frames=2\n", []),
+    ],
+)
+def test_imagej_slice_spacing(tmp_path, lines, spacing):
+    notes = {"description": f"ImageJ=1.54f\nimages=2\nunit=um\n{lines}", "metadata": None}
+    tifffile.imwrite(tmp_path / "a", np.stack([BLANK] * 2), resolution=(4, 4), **notes)
+    found = read_header(str(tmp_path / "a"), volume=True).pixel_size
+    assert found == close_to((*spacing, 0.25e-6, 0.25e-6))
+
+
+@pytest.mark.parametrize("quote", [b'"', b"'"])
+@pytest.mark.parametrize("microns", [(0.25, 8), (0.25, None), (None, 8)])
+def test_each_ome_image_has_its_own_size(tmp_path, microns, quote):
+    with tifffile.TiffWriter(path := tmp_path / "a", ome=True) as writer:
+        for size in microns:
+            scale = {"PhysicalSizeX": size} if size else {}
+            writer.write(np.stack([BLANK] * 2), metadata={"axes": "ZYX", **scale})
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).encode().replace(b'"', quote))
+    for page in range(4):
+        size = microns[page // 2]
+        assert read_pixel_size(path, page=page) == close_to(size and size * 1e-6)
+
+
+def test_an_ome_overview_does_not_hide_the_size(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a", ome=True) as writer:
+        writer.write(BLANK, metadata={"PhysicalSizeX": 8})
+        writer.write(np.zeros((64, 64), np.uint8), metadata={"PhysicalSizeX": 0.25})
+    assert read_pixel_size(tmp_path / "a") == close_to(0.25e-6)
+
+
+@pytest.mark.parametrize(
+    ("start", "size", "expected"),
+    [("", "2", 2e-6), ('<!DOCTYPE OME [<!ENTITY a "2">]>', "&a;", None), ("<", "2", None)],
+)
+def test_ome_with_entities_or_damage_is_ignored(tmp_path, start, size, expected):
+    xml = f'{start}<OME><Image><Pixels PhysicalSizeX="{size}"/></Image></OME>'
+    tifffile.imwrite(tmp_path / "a", BLANK, description=xml, metadata=None)
+    assert read_pixel_size(tmp_path / "a") == close_to(expected)
+
+
+def test_the_preview_in_an_afm_file_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a", BLANK, extratags=[(50432, "I", 1, 0x0E031301)])
+    with pytest.raises(ValueError, match=r"Park Systems.*instrument's reader"):
+        read_image(tmp_path / "a")
