@@ -1,0 +1,133 @@
+"""The one rule for whether an image has two tones, and so is a shape on a background.
+
+It has if there are only two values, or two that stand out from a few stray pixels and from the
+ripples that JPEG leaves along an outline. Only the histogram is read, so a flip changes nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skfractal._kernels.stack import Stack, frozen
+from skfractal._kernels.tones import sample_pixels
+
+# A pixel within this share of the contrast from a tone is a ripple, and any other is a stray.
+_RIPPLE = 0.4
+_MOST_STRAYS = 0.02  # as a share of the smaller side: the shape or its background
+_LEAST_PIXELS = 16  # on each side, unless there are exactly two values
+_LEAST_AT_TONE = 0.2  # of each side. JPEG clips about half of its ripples to black or white
+_MOST_SHOULDER = 0.2  # a tone is a sharp peak, where faint texture falls off gently both ways
+_JPEG_BLOCK = 64  # pixels that one pixel of an outline can disturb
+# A value this far from both tones, with this share of its side, is a third phase.
+_PHASE_DISTANCE, _PHASE_SHARE = 0.1, 0.1
+_CROWD = 12  # pixels of a sample that lie midway: far more than strays could give
+_PIXELS_AT_A_TIME = 2**20
+
+
+class TwoTones(NamedTuple):
+    """The tones of each image: NaN if it is grey, and equal if it has only one value."""
+
+    dark: np.ndarray
+    bright: np.ndarray
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """Halfway between the tones, or NaN. An image of one value is all shape unless it is 0."""
+        return np.where(self.dark == self.bright, 0, self.dark / 2 + self.bright / 2)
+
+
+def find_two_tones(stack: Stack) -> TwoTones:
+    """Return the two tones of each image's visible pixels."""
+    pixels = stack.pixels.reshape(len(stack.pixels), -1)
+    tones = np.full((2, len(pixels)), np.nan)
+    # A sample rules out most grey images at once, as no value is common in them.
+    samples = np.sort(sample_pixels(pixels), kind="stable" if pixels.itemsize == 1 else None)
+    run = samples.shape[1] // 16
+    is_repeated = samples[:, run:] == samples[:, : samples.shape[1] - run]
+    for i in is_repeated.any(axis=1).nonzero()[0].tolist():
+        if stack.visible is None:
+            tones[:, i] = _tones_of(pixels[i], samples[i])
+        elif len(values := pixels[i][stack.visible[i].view(bool).ravel()]):
+            tones[:, i] = _tones_of(values, np.sort(sample_pixels(values[np.newaxis])[0]))
+    return TwoTones(*tones)
+
+
+def find_threshold(image: np.ndarray) -> float | None:
+    """Return the value that parts the two tones of a grey array, which may be masked.
+
+    It is None if the array is grey or has only one value.
+    """
+    values = np.ma.compressed(image) if np.ma.isMaskedArray(image) else image.reshape(-1)
+    if not len(values):
+        return None
+    tones = find_two_tones(Stack(values[np.newaxis]))
+    return float(tones.thresholds[0]) if tones.dark[0] < tones.bright[0] else None
+
+
+def as_shapes(stack: Stack, thresholds: np.ndarray, dark: bool = False) -> Stack:
+    """Return 1 where each image is above its threshold or, if it is ``dark``, where it is not."""
+    if stack.is_binary and not dark:
+        return stack
+    pixels, each = stack.pixels, (-1,) + (1,) * len(stack.shape)
+    if pixels.dtype.kind == "u":  # comparing within the dtype is many times faster
+        limits = np.minimum(np.maximum(thresholds, 0), 256**pixels.itemsize - 1)
+        shapes = pixels > limits.astype(pixels.dtype).reshape(each)
+        shapes[thresholds < 0] = True
+    else:
+        shapes = pixels > thresholds.astype(pixels.dtype).reshape(each)
+    if dark:
+        np.logical_not(shapes, out=shapes)
+    if stack.visible is not None:
+        shapes &= stack.visible.view(bool)
+    return Stack(frozen(shapes.view(np.uint8)), stack.visible, 1.0)
+
+
+def _tones_of(values: np.ndarray, sample: np.ndarray) -> tuple[float, float]:
+    """Return the tones of one image, given a sorted sample of its values."""
+    low, high = values.min(), values.max()
+    a, b = float(low), float(high)
+    start, stop = sample.searchsorted([0.6 * a + 0.4 * b, 0.4 * a + 0.6 * b])
+    # A stray beyond the tones may put one of them in the middle, but then as a single value.
+    if stop - start > _CROWD and sample[start] < sample[stop - 1]:
+        return np.nan, np.nan
+    parts = [values[i : i + _PIXELS_AT_A_TIME] for i in range(0, len(values), _PIXELS_AT_A_TIME)]
+    if all(((part == low) | (part == high)).all() for part in parts):
+        return low, high
+    levels, counts = _histogram(parts)
+    first = levels[counts.argmax()]
+    distances = np.abs(levels - first)
+    # The other tone is the next commonest value, unless that is a ripple of the first.
+    for is_candidate in (distances > 0, distances > distances.max() / 2):
+        dark, bright = sorted((first, levels[(counts * is_candidate).argmax()]))
+        if _stand_out((levels - dark) / (bright - dark), counts):
+            return dark, bright
+    return np.nan, np.nan
+
+
+def _histogram(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct values, as float64, and how often each occurs."""
+    if parts[0].dtype in (np.uint8, np.uint16):
+        length = 256 ** parts[0].itemsize
+        counts = np.sum([np.bincount(part, minlength=length) for part in parts], 0, np.int64)
+        return np.flatnonzero(counts).astype(np.float64), counts[counts > 0]
+    levels, counts = np.unique(np.concatenate(parts), return_counts=True)
+    return levels.astype(np.float64), counts
+
+
+def _stand_out(levels: np.ndarray, counts: np.ndarray) -> bool:
+    """Tell whether a histogram is two tones, at the levels 0 and 1, with ripples and strays."""
+    is_bright = levels > 0.5
+    distances = np.abs(levels - is_bright)
+    sides = np.where(is_bright, counts[is_bright].sum(), counts[~is_bright].sum())
+    smaller, is_tone = sides.min(), distances == 0
+    steps = np.diff(levels)
+    is_evenly_flanked = np.abs(steps[1:] - steps[:-1]) < steps[1:] / 4
+    shoulders = np.minimum(counts[:-2], counts[2:]) * is_evenly_flanked
+    return bool(
+        smaller >= _LEAST_PIXELS
+        and counts[distances > _RIPPLE].sum() <= _MOST_STRAYS * smaller
+        and (counts >= _LEAST_AT_TONE * sides)[is_tone].all()
+        and (shoulders <= _MOST_SHOULDER * counts[1:-1])[is_tone[1:-1]].all()
+        and counts[~is_tone].sum() <= _JPEG_BLOCK * smaller
+        and (counts <= _PHASE_SHARE * sides)[distances > _PHASE_DISTANCE].all()
+    )
