@@ -1,8 +1,9 @@
 """The principal component transform."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -63,21 +64,21 @@ class PCTransform(TransformerMixin, StoredEstimator):
         self.whiten = whiten
         self.tol = tol
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the components of X."""
         self._fit(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """Find the components of X, and return its coordinates along them."""
         return self._project(self._fit(X))
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the coordinates of X along the components."""
         check_is_fitted(self)
         return self._project(validate_data(self, X, reset=False, dtype=np.float64))
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Return the points that have these coordinates."""
         check_is_fitted(self)
         scores = check_array(X, dtype=np.float64)
@@ -85,12 +86,12 @@ class PCTransform(TransformerMixin, StoredEstimator):
             raise ValueError(f"X has {scores.shape[1]} columns for {self.n_components_} components")
         return (scores * self._score_scale()) @ self.components_ * self.scale_ + self.mean_
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names pc1, pc2, and so on."""
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks them
         return np.array([f"pc{i + 1}" for i in range(self.n_components_)], dtype=object)
 
-    def _fit(self, X: Any) -> np.ndarray:
+    def _fit(self, X: ArrayLike) -> np.ndarray:
         self._check_parameters()
         X = validate_data(self, X, dtype=FLOATS)
         noise = rounding_of(X) * np.abs(X).max(axis=0)

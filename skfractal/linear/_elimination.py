@@ -1,4 +1,9 @@
-"""Backward elimination for least squares with an intercept, and the columns it starts from."""
+"""Backward elimination for least squares with an intercept, and the columns it starts from.
+
+A fit is judged by det E, where E holds the sums of squares and products of the m targets'
+residuals. Wilks' lambda is a ratio of two of these. Here "RSS" is the m-th root of det E, which
+for one target is the residual sum of squares.
+"""
 
 from typing import NamedTuple
 
@@ -8,48 +13,55 @@ from scipy.special import betainc, gammaln
 from skfractal._runtime.jit import kernel
 from skfractal.linear._rounding import rounding_of
 
-_DEPENDENT = 1e-10
+_DEPENDENT = 1e-10  # a column is dependent if others explain all but this share of its length
 _TIE = 1 + 1e-6
 _NO_COLUMNS = np.empty(0, np.int64)
 
 
 class Elimination(NamedTuple):
-    """The models met while dropping columns; entry k of an array is the model with k columns."""
+    """The models met while dropping columns. Model k uses ``columns[:k]``."""
 
     columns: np.ndarray
-    """The starting columns, the last to be dropped first: model k uses ``columns[:k]``."""
+    """The starting columns, the last to be dropped first."""
     rss: np.ndarray
-    coefficients: np.ndarray
-    """(k, column), in the order of ``columns``."""
-    unit_errors: np.ndarray
-    """Likewise, each coefficient's standard error if the residuals had variance 1."""
-    intercepts: np.ndarray
+    """Of each model, from k = 0."""
+    partial_lambdas: np.ndarray
+    """(model, column): det E of the model, over det E without that column; 0 if it is not in."""
+    to_scores: np.ndarray
+    """The upper triangle that turns the centred starting columns into orthonormal scores."""
+    slopes: np.ndarray
+    """(score, target): model k predicts with the first k rows."""
+    x_means: np.ndarray
+    y_means: np.ndarray
+    n_targets: int
+    """How many of the targets are independent."""
     n_screened: int
     """How many columns competed for the start, or 0 if it had room for all independent ones."""
 
 
 class _Factors(NamedTuple):
-    """A QR factorisation of some columns, with y's projections on Q and what is left of y."""
+    """A QR factorisation of some columns."""
 
     columns: np.ndarray
     triangle: np.ndarray
-    projections: np.ndarray
-    least_rss: float
+    targets: np.ndarray
+    """A row for each: its projections on Q, followed by its residuals."""
+    rss: np.ndarray
+    """With the first 0, 1, 2, ... of the columns."""
     has_left_out: bool
 
 
-def eliminate(
-    X: np.ndarray, y: np.ndarray, n_start: int, most: int, *, greedy: bool
-) -> Elimination:
-    """Start from ``n_start`` independent columns, and drop them all, one at a time.
+def eliminate(X: np.ndarray, Y: np.ndarray, most: int, *, halve: bool, greedy: bool) -> Elimination:
+    """Start from at most ``most`` independent columns, and drop them all, one at a time.
 
-    If some must be left out, the start takes first those that explain more of y than the search
-    for them accounts for, even beyond ``n_start``, up to ``most``. The rest are the best for y if
-    ``greedy``. Otherwise they are chosen without y, so that a criterion can judge them fairly.
+    The start leaves a degree of freedom to the residuals, or half of them if ``halve``. When some
+    columns must be left out, it first takes those that explain more than the search for them
+    accounts for, even past the half. The rest are the best for Y if ``greedy``. Otherwise they
+    are chosen without Y, so that a criterion can judge them fairly.
     """
-    n = len(y)
-    noise = np.append(rounding_of(X), rounding_of(y[:, np.newaxis])) * np.sqrt(n)
-    table = np.vstack([X.T, y], dtype=np.float64)
+    n, p = X.shape
+    noise = np.append(rounding_of(X), rounding_of(Y).max()) * np.sqrt(n)
+    table = np.vstack([X.T, Y.T], dtype=np.float64)
     units = np.abs(table).max(axis=1)
     units[units == 0] = 1
     table /= units[:, np.newaxis]  # squares can then neither overflow nor vanish
@@ -57,63 +69,85 @@ def eliminate(
     table -= means[:, np.newaxis]
     if n > 4 * len(table):  # a long table has the same geometry as its triangle
         table = np.transpose(np.linalg.qr(table.T, mode="r"))
-    squares = np.einsum("ij,ij->i", table, table)
-    n_varying = int(np.count_nonzero(squares[:-1] > noise[:-1] ** 2))
-    # Below the floor every fit is perfect, and must tie for the smallest to win.
-    floor = max((noise[-1] / 2) ** 2, _DEPENDENT**2 * squares[-1])
+    n_varying = int(np.count_nonzero(np.einsum("ij,ij->i", table[:p], table[:p]) > noise[:p] ** 2))
+
+    # Independent mixtures stand in for the targets. An RSS below the floor is a perfect fit.
+    axes, lengths, _ = np.linalg.svd(table[p:], full_matrices=False)
+    floor = max(noise[p] / 2, _DEPENDENT * lengths[0]) ** 2
+    m = max(int(np.count_nonzero(lengths**2 > 4 * floor)), 1)
+    table[p : p + m] = axes[:, :m].T @ table[p:]
+    most = min(most, max(n - 1 - m, 0))
+    n_start = min(most, (n + 1 - m) // 2) if halve else most
 
     def factor(size: int, first: np.ndarray = _NO_COLUMNS, greedy: bool = False) -> _Factors:
-        greedy_above = floor if greedy else np.inf
-        return _Factors(*_orthogonalize(table.copy(), units, noise, size, first, greedy_above))
+        rest = table[: p + m].copy()
+        found = _orthogonalize(rest, units[:p], noise, floor, size, first, greedy)
+        columns, overlaps = found[0], found[1][:, : len(found[0])]
+        targets = np.concatenate([overlaps[p:], rest[p:]], axis=1)
+        return _Factors(columns, overlaps[columns].T.copy(), targets, *found[2:])
 
-    def drop_all(factors: _Factors) -> tuple[np.ndarray, ...]:
-        order, rss, *rest = _drop_all(factors.triangle, factors.projections, factors.least_rss)
-        return factors.columns[order], np.maximum(rss, floor), *rest
-
-    start = factor(n_varying) if n_varying <= n - 2 else None
+    start = factor(n_varying) if n_varying <= n - 1 - m else None
     if start is None or not len(start.columns) == n_varying <= n_start:
         forward = factor(n_start, greedy=True)
-        rss = forward.least_rss + np.append(np.cumsum(forward.projections[::-1] ** 2)[::-1], 0)
-        first = forward.columns[: _n_significant(np.maximum(rss, floor), n, n_varying)]
+        first = forward.columns[: _n_significant(forward.rss, n, n_varying, m)]
         if start is not None and forward.has_left_out:
             # Only a fit to all columns shows those that matter together, such as a difference.
-            columns, rss, *_ = drop_all(start)
-            found = columns[: _n_significant(rss[: most + 1], n, n_varying)]
+            order, rss, *_ = _drop_all(start.triangle, start.targets, floor)
+            found = start.columns[order[: _n_significant(rss[: most + 1], n, n_varying, m)]]
             first = np.concatenate([found, first[~np.isin(first, found)]])[:most]
         start = factor(max(n_start, len(first)), first, greedy)
 
-    columns, rss, coefficients, unit_errors = drop_all(start)
-    intercepts = (means[-1] - coefficients @ means[columns]) * units[-1]
-    coefficients *= units[-1] / units[columns]
+    order, rss, partial_lambdas, inverse = _drop_all(start.triangle, start.targets, floor)
+    columns, means = start.columns[order], means * units
     return Elimination(
         columns,
-        rss * units[-1] ** 2,
-        coefficients,
-        unit_errors / units[columns],
-        intercepts,
+        rss * np.prod(units[p:] ** (2 / Y.shape[1])),
+        partial_lambdas[:, order],
+        inverse[order] / units[columns, np.newaxis],
+        start.targets[:, : len(order)].T @ axes[:, :m].T * units[p:],
+        means[columns],
+        means[p:],
+        m,
         n_varying if start.has_left_out else 0,
     )
 
 
-def _n_significant(rss: np.ndarray, n_rows: int, n_columns: int) -> int:
+def wilks_pvalues(
+    lambdas: np.ndarray, n_targets: int, n_added: np.ndarray | int, freedom: np.ndarray | int
+) -> np.ndarray:
+    """Test added columns by Rao's F, given the degrees of freedom that they leave to the residuals.
+
+    It is exact for up to two columns or two targets, and for one of each it is the t test.
+    """
+    m, d = n_targets, n_added
+    root = np.sqrt(np.maximum((m * d) ** 2 - 4.0, 1) / np.maximum(m**2 + d**2 - 5, 1))
+    left = root * (freedom - (m - d + 1) / 2) - (m * d - 2) / 2
+    return betainc(left / 2, m * d / 2, lambdas ** (1 / root))
+
+
+def _n_significant(rss: np.ndarray, n_rows: int, n_columns: int, n_targets: int) -> int:
     """Return the size at which a sequence of nested models stops gaining more than chance would.
 
     Adding d columns must pass an F test at the level 1 / (2 d²), Bonferroni-corrected for all
     the sets of d that could have been added. For one column that is near a penalty of ln n + ln p.
     """
-    size = 0
-    while True:
-        added, left = np.arange(1, len(rss) - size), n_columns - size
-        shrinkage = np.minimum(rss[size + 1 :] / rss[size], 1)
-        pvalues = betainc((n_rows - 1 - size - added) / 2, added / 2, shrinkage)
+
+    def pass_test(size: np.ndarray | int, added: np.ndarray | int) -> np.ndarray:
+        lambdas, left = np.minimum(rss[size + added] / rss[size], 1) ** n_targets, n_columns - size
+        pvalues = wilks_pvalues(lambdas, n_targets, added, n_rows - 1 - size - added)
         log_sets = gammaln(left + 1) - gammaln(added + 1) - gammaln(left - added + 1)
-        passes = pvalues < np.exp(-log_sets) / (2 * added**2)
+        return pvalues < np.exp(-log_sets) / (2 * added**2)
+
+    size, next_passes = 0, np.append(pass_test(np.arange(len(rss) - 1), 1), False)
+    while True:
+        size += int(next_passes[size:].argmin())  # most columns pass one at a time
+        passes = pass_test(size, np.arange(1, len(rss) - size))
         if not passes.any():
             return size
-        size += int(added[passes.argmax()])
+        size += int(passes.argmax()) + 1
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, forceinline=True)
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -121,10 +155,45 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, forceinline=True)
 def _subtract(a: np.ndarray, times: float, b: np.ndarray) -> None:
     for i in range(len(b)):
         a[i] -= times * b[i]
+
+
+@kernel
+def _whiten(targets: np.ndarray, start: int, floor: float) -> tuple[np.ndarray, float]:
+    """Return mixtures whose residuals (from ``start`` on) are orthonormal, and the RSS.
+
+    Extra entries add the floor to E's diagonal, so that a target that is fitted perfectly does
+    not hide the others. Perfect fits of them all tie at the floor, for the smallest to win.
+    """
+    m, n = targets.shape
+    whitened, rss = np.zeros((m, n + m)), 1.0
+    for i in range(m):
+        row = whitened[i]
+        row[n + i] = np.sqrt(floor)
+        _subtract(row, -1.0, targets[i])
+        for j in range(i):
+            _subtract(row, _dot(row[start:], whitened[j, start:]), whitened[j])
+        square = _dot(row[start:], row[start:])
+        rss *= square ** (1 / m)
+        scale = 1 / np.sqrt(square)
+        for j in range(n + m):
+            row[j] *= scale
+    return whitened, max(rss - floor, floor)
+
+
+@kernel(fastmath={"reassoc", "contract"}, forceinline=True)
+def _explained(direction: np.ndarray, whitened: np.ndarray) -> float:
+    """Sum the squared products of a direction with the whitened targets."""
+    total = 0.0
+    for target in range(len(whitened)):
+        product = 0.0
+        for i in range(len(direction)):
+            product += direction[i] * whitened[target, i]
+        total += product**2
+    return total
 
 
 @kernel
@@ -132,35 +201,41 @@ def _orthogonalize(
     table: np.ndarray,
     units: np.ndarray,
     noise: np.ndarray,
+    floor: float,
     max_columns: int,
     first: np.ndarray,
-    greedy_above: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, bool]:
-    """Pivoted QR by modified Gram-Schmidt, of the table's rows; the last, y, is never a pivot.
+    greedy: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """Pivoted QR by modified Gram-Schmidt, of the table's rows. The last rows are the targets.
 
-    The pivots are ``first``; then, while the RSS exceeds ``greedy_above``, the column that lowers
-    it most; then the longest remainder in the columns' own units. The earliest wins a tie.
-    Whether a column is independent goes by its own length, so that no unit is too small to count.
+    The pivots are ``first``; then, if ``greedy`` and until the fit is perfect, the column that
+    lowers the RSS most; then the longest remainder in the columns' own units. The earliest wins a
+    tie. Whether a column is independent goes by its own length, so no unit is too small to count.
+
+    Return the pivots, each row's overlaps with them, the RSS at each size, and whether any
+    independent column was left out. The table is left holding the remainders.
     """
-    n_columns = len(table) - 1
-    y = table[n_columns]
-    squares, floors = np.empty(n_columns), np.empty(n_columns)  # of the remainders
+    n_columns = len(units)
+    squares, floors = np.empty(len(table)), np.empty(n_columns)  # of the remainders
     for j in range(n_columns):
         squares[j] = _dot(table[j], table[j])
         floors[j] = max(noise[j] ** 2, _DEPENDENT**2 * squares[j])
     chosen = np.empty(min(max_columns, n_columns), np.int64)
-    overlaps = np.zeros((n_columns + 1, len(chosen)))
+    overlaps, rss = np.zeros((len(table), len(chosen))), np.empty(len(chosen) + 1)
     k = n_tried = 0
     while True:
+        whitened, rss[k] = _whiten(table[n_columns:], 0, floor)
         pivot = -1
         if n_tried < len(first):
             pivot, n_tried = first[n_tried], n_tried + 1
         else:
-            is_greedy, best = _dot(y, y) > greedy_above, -1.0
+            is_greedy, best = greedy and rss[k] > floor, -1.0
             for j in range(n_columns):
                 if squares[j] > floors[j]:
-                    length = np.sqrt(squares[j])
-                    merit = abs(_dot(table[j], y)) / length if is_greedy else length * units[j]
+                    if is_greedy:
+                        merit = np.sqrt(_explained(table[j], whitened) / squares[j])
+                    else:
+                        merit = np.sqrt(squares[j]) * units[j]
                     if merit > best * _TIE:
                         pivot, best = j, merit
             if pivot < 0:
@@ -172,19 +247,13 @@ def _orthogonalize(
             break
         length = np.sqrt(square)
         chosen[k], overlaps[pivot, k] = pivot, length
-        for j in range(n_columns + 1):
-            if j == n_columns or squares[j] > floors[j]:
+        for j in range(len(table)):
+            if j >= n_columns or squares[j] > floors[j]:
                 overlaps[j, k] = _dot(table[pivot], table[j]) / length
                 _subtract(table[j], overlaps[j, k] / length, table[pivot])
-                if j < n_columns:
-                    squares[j] = _dot(table[j], table[j])
+                squares[j] = _dot(table[j], table[j])
         k += 1
-
-    triangle = np.zeros((k, k))
-    for j in range(k):
-        for i in range(j + 1):
-            triangle[i, j] = overlaps[chosen[j], i]
-    return chosen[:k], triangle, overlaps[n_columns, :k].copy(), _dot(y, y), pivot >= 0
+    return chosen[:k], overlaps, rss[: k + 1], pivot >= 0
 
 
 @kernel
@@ -202,42 +271,45 @@ def _inherited_noise(
 
 @kernel
 def _drop_all(
-    triangle: np.ndarray, z: np.ndarray, least_rss: float
+    triangle: np.ndarray, targets: np.ndarray, floor: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Drop the column of least |t| until none is left.
+    """Drop the column whose loss raises the RSS least, until none is left.
 
-    Row j of the inverse triangle gives coefficient j as its product with z, and that coefficient's
-    error as its length. Reflecting the row onto the last axis, and cutting that axis off, drops it.
+    Row j of the inverse triangle points along what column j alone adds to the model. Reflecting
+    that row onto the model's last axis, and counting that axis among the residuals, drops it.
+
+    Return the order, the RSS, the partial lambdas and the inverse. ``targets`` is reflected too.
     """
-    n = len(z)
+    n = len(triangle)
     inverse = np.zeros((n, n))
     for i in range(n - 1, -1, -1):
         inverse[i, i] = 1 / triangle[i, i]
         for j in range(i + 1, n):
             _subtract(inverse[i], triangle[i, j] / triangle[i, i], inverse[j])
-    order, rss = np.arange(n), np.full(n + 1, least_rss)
-    coefficients, errors = np.zeros((n + 1, n)), np.zeros((n + 1, n))
+    order, rss, lambdas = np.arange(n), np.empty(n + 1), np.zeros((n + 1, n))
 
-    for k in range(n, 0, -1):
+    for k in range(n, -1, -1):
+        whitened, rss[k] = _whiten(targets, k, floor)
+        if k == 0:
+            break
         weakest, least_loss = 0, np.inf
         for j in range(k):
             row = inverse[order[j], :k]
-            coefficients[k, j], errors[k, j] = _dot(row, z), np.sqrt(_dot(row, row))
-            loss = (coefficients[k, j] / errors[k, j]) ** 2
+            loss = _explained(row, whitened) / _dot(row, row)
+            lambdas[k, order[j]] = 1 / (1 + loss)
             if loss <= least_loss:
                 weakest, least_loss = j, loss
-        rss[k - 1] = rss[k] + least_loss
-        mirror = inverse[order[weakest], :k]
-        mirror[k - 1] += np.copysign(errors[k, weakest], mirror[k - 1])
         last = k - 1
         order[weakest], order[last] = order[last], order[weakest]
-        for model in range(k, n + 1):
-            for values in (coefficients[model], errors[model]):
-                values[weakest], values[last] = values[last], values[weakest]
 
+        mirror = inverse[order[last], :k]
+        length = np.copysign(np.sqrt(_dot(mirror, mirror)), mirror[last])
+        mirror[last] += length
         twice = 2 / _dot(mirror, mirror)
-        _subtract(z, twice * _dot(mirror, z), mirror)
+        for i in range(len(targets)):
+            _subtract(targets[i], twice * _dot(mirror, targets[i]), mirror)
         for j in range(last):
             row = inverse[order[j]]
             _subtract(row, twice * _dot(mirror, row), mirror)
-    return order, rss, coefficients, errors
+        mirror[:last], mirror[last] = 0.0, -length  # the row's own reflection
+    return order, rss, lambdas, inverse

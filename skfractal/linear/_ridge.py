@@ -1,18 +1,22 @@
-"""The regularised linear model of the default pipeline."""
+"""Ridge regression whose penalty is chosen by leaving groups out, without fitting again."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator
+from functools import cached_property, reduce
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import blas, lapack
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from xxhash import xxh3_64_intdigest
 
 from skfractal._parameters import as_group_codes, as_numbers
 from skfractal._storage import StoredEstimator
-from skfractal.linear._ridge_path import RidgePath
 from skfractal.linear._rounding import rounding_of
 
 _DEFAULT_ALPHAS = np.logspace(-3, 5, 33)
+_BLOCK_ROWS = 512  # few enough to stay in the processor's cache
 
 
 class GroupRidgeCV(MultiOutputMixin, RegressorMixin, StoredEstimator):
@@ -50,10 +54,16 @@ class GroupRidgeCV(MultiOutputMixin, RegressorMixin, StoredEstimator):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def __init__(self, alphas: Any = None) -> None:
+    def __init__(self, alphas: ArrayLike | None = None) -> None:
         self.alphas = alphas
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Choose the penalty, and fit with it.
 
         Parameters
@@ -86,26 +96,30 @@ class GroupRidgeCV(MultiOutputMixin, RegressorMixin, StoredEstimator):
                 alphas = alphas * 10 ** np.trunc(np.log10(weights.mean()))
 
         standardized, mean, scale = standardize(X, weights)
-        path = RidgePath(standardized, y, alphas, weights, overwrite=True)
-        errors = _held_out_errors(path, X, y, codes, weights, len(alphas))
+        path = RidgePath(standardized, y, alphas, weights)
+        errors = np.zeros((len(alphas), y.shape[1]))
+        for left_out, outputs in _held_out_sets(X, y, codes):
+            if left_out.any():  # one distinct row has nothing to be predicted from
+                squares = path.held_out_residuals(left_out) ** 2
+                errors[:, outputs] = np.average(squares, axis=0, weights=weights)[:, outputs]
         best = errors.argmin(axis=0)
         fits = {index: path.coefficients(index) for index in set(best)}
         coefficients = np.array([fits[index][:, j] for j, index in enumerate(best)]) / scale
         intercepts = np.average(y, axis=0, weights=weights) - coefficients @ mean
 
-        outputs = 0 if y.shape[1] == 1 else slice(None)
-        self.held_out_errors_, self.alpha_ = errors[:, outputs], alphas[best][outputs]
-        self.coef_, self.intercept_ = coefficients[outputs], intercepts[outputs]
+        each = 0 if y.shape[1] == 1 else slice(None)  # one output has no axis of its own
+        self.held_out_errors_, self.alpha_ = errors[:, each], alphas[best][each]
+        self.coef_, self.intercept_ = coefficients[each], intercepts[each]
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the linear model's value for each row."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=np.float64)
         return X @ self.coef_.T + self.intercept_
 
 
-def as_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
+def as_weights(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray | None:
     """Return one weight a row, none negative and some positive; or None if none were given."""
     if sample_weight is None:
         return None
@@ -143,28 +157,15 @@ def standardize(
     return centred, mean, scale
 
 
-def _held_out_errors(
-    path: RidgePath,
-    X: np.ndarray,
-    y: np.ndarray,
-    groups: np.ndarray | None,
-    weights: np.ndarray | None,
-    n_alphas: int,
-) -> np.ndarray:
-    """Return the mean squared error of each penalty and output, on groups or else on rows."""
-    errors = np.zeros((n_alphas, y.shape[1]))
-
-    def leave_out(codes: np.ndarray, outputs: np.ndarray) -> None:
-        if codes.any():  # one distinct row has nothing to be predicted from
-            squares = path.held_out_residuals(codes) ** 2
-            errors[:, outputs] = np.average(squares, axis=0, weights=weights)[:, outputs]
-
+def _held_out_sets(
+    X: np.ndarray, y: np.ndarray, groups: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield which rows to leave out together, as group numbers, and for which outputs."""
     by_group = np.array([groups is not None and _can_judge(groups, output) for output in y.T])
     if groups is not None and by_group.any():
-        leave_out(groups, by_group)
+        yield groups, by_group
     if not by_group.all():
-        leave_out(_number_distinct_rows(X, y), ~by_group)
-    return errors
+        yield _number_distinct_rows(X, y), ~by_group
 
 
 def _can_judge(groups: np.ndarray, y: np.ndarray) -> bool:
@@ -181,3 +182,204 @@ def _number_distinct_rows(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     rows = zip(np.ascontiguousarray(X), np.ascontiguousarray(y), strict=True)
     digests = [xxh3_64_intdigest(row, xxh3_64_intdigest(targets)) for row, targets in rows]
     return np.unique(np.array(digests, dtype=np.uint64), return_inverse=True)[1]
+
+
+class RidgePath:
+    """Ridge fits with a free intercept, for many penalties, of y as (row, output) on X.
+
+    Weights are positive. X has a weighted mean of 0, and is overwritten.
+    """
+
+    def __init__(
+        self, X: np.ndarray, y: np.ndarray, alphas: np.ndarray, weights: np.ndarray | None
+    ) -> None:
+        self._roots = np.ones(len(y)) if weights is None else np.sqrt(weights)
+        self._alphas, self._total_weight = alphas, self._roots @ self._roots
+        # Weighted least squares is plain least squares on rows scaled by the weights' roots.
+        self._X = X if weights is None else np.multiply(X, self._roots[:, np.newaxis], out=X)
+        self._y = (y - np.average(y, axis=0, weights=weights)) * self._roots[:, np.newaxis]
+        self._is_wide, self._is_tall = len(X) <= X.shape[1], len(X) > 3 * X.shape[1]
+
+    def coefficients(self, index: int | np.integer) -> np.ndarray:
+        """Return the coefficients under one of the penalties, as (column, output)."""
+        gram = _gram_of(self._X.T) if self._is_wide else self._gram.copy("F")
+        gram[np.diag_indices_from(gram)] += self._alphas[index]
+        right = self._y if self._is_wide else self._moments
+        found = lapack.dsysv(gram, right, lwork=64 * len(gram), lower=1, overwrite_a=1)[2]
+        return self._X.T @ found if self._is_wide else found
+
+    def held_out_residuals(self, groups: np.ndarray) -> np.ndarray:
+        """Return y minus its prediction by the fit without its group, as (row, penalty, output).
+
+        ``groups`` numbers two or more groups from 0.
+        """
+        counts = np.bincount(groups)
+        order, starts = np.argsort(groups, kind="stable"), counts.cumsum() - counts
+        residuals = np.empty((len(groups), len(self._alphas), self._y.shape[1]))
+
+        # A group's system has a side for each of its rows or for each column: take the cheaper.
+        is_large = counts > max((0.65 if self._is_tall else 0.2) * self._X.shape[1], 64)
+        large = [order[starts[g] : starts[g] + counts[g]] for g in np.flatnonzero(is_large)]
+        grams = [_gram_of(self._X[rows]) for rows in large]
+        if is_large.all():
+            self._gram = reduce(np.add, grams)
+        for rows, gram in zip(large, grams, strict=True):
+            residuals[rows] = self._by_downdating(rows, gram)
+        for block in _blocks(counts, np.flatnonzero(~is_large & (counts > 0))):
+            places = np.arange(counts[block].max())
+            is_row = places < counts[block, np.newaxis]
+            rows = order[starts[block, np.newaxis] + places * is_row]
+            residuals[rows[is_row]] = self._by_hat_matrix(rows, is_row)[is_row]
+
+        return residuals / self._roots[:, np.newaxis, np.newaxis]
+
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        return _gram_of(self._X)
+
+    @cached_property
+    def _moments(self) -> np.ndarray:
+        return self._X.T @ self._y
+
+    def _by_downdating(self, rows: np.ndarray, gram: np.ndarray) -> np.ndarray:
+        """Take one group, whose Gram matrix is used up, out of the normal equations."""
+        X, y, roots = self._X[rows], self._y[rows], self._roots[rows]
+        weight_left = self._total_weight - roots @ roots
+        x_mean, y_mean = -roots @ X / weight_left, -roots @ y / weight_left
+        rest = np.subtract(self._gram, gram, out=gram)
+        coefficients = _solve_shifted(
+            blas.dsyr(-weight_left, x_mean, a=rest, lower=1, overwrite_a=1),
+            self._moments - X.T @ y - np.outer(weight_left * x_mean, y_mean),
+            self._alphas,
+        )
+        fitted = X @ coefficients - np.outer(roots, x_mean @ coefficients)
+        centred = y - np.outer(roots, y_mean)
+        return centred[:, np.newaxis] - fitted.reshape(len(rows), len(self._alphas), -1)
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the principal axes, and along them 1 / (eigenvalue + penalty) and the fits.
+
+        For a wide table the rows' scores stand in for the axes. The intercept is one more score,
+        the last, and has no penalty.
+        """
+        values, axes = np.linalg.eigh(_gram_of(self._X.T) if self._is_wide else self._gram)
+        is_real = values > values[-1] * len(values) * np.finfo(float).eps
+        values, axes = values[is_real], axes[:, is_real]
+        if self._is_wide:
+            axes *= np.sqrt(values)
+        projections = axes.T @ (self._y if self._is_wide else self._moments)
+        gains = 1 / (values[:, np.newaxis] + self._alphas)
+        fits = gains[:, :, np.newaxis] * projections[:, np.newaxis]
+        gains = np.vstack([gains, np.full(len(self._alphas), 1 / self._total_weight)])
+        return axes, gains, fits.reshape(len(values), len(self._alphas) * self._y.shape[1])
+
+    def _by_hat_matrix(self, rows: np.ndarray, is_row: np.ndarray) -> np.ndarray:
+        """Divide in-sample residuals by I - H, with H their group's block of the hat matrix.
+
+        ``rows`` is (group, place), padded where ``is_row`` is false.
+        """
+        axes, gains, fits = self._spectrum
+        flat, (size, n_outputs) = rows.ravel(), (rows.shape[1], self._y.shape[1])
+        scores = np.empty((len(flat), len(gains)))
+        if self._is_wide:
+            scores[:, :-1] = axes[flat]
+        else:
+            np.matmul(self._X[flat], axes, out=scores[:, :-1])
+        scores[:, -1] = self._roots[flat]
+        scores[~is_row.ravel()] = 0
+        fitted = (scores[:, :-1] @ fits).reshape(*rows.shape, -1, n_outputs)
+        residuals = (self._y[rows] * is_row[..., np.newaxis])[:, :, np.newaxis] - fitted
+        scores = scores.reshape(*rows.shape, -1)
+
+        if size == 1:
+            return residuals / (1 - scores[:, 0] ** 2 @ gains)[:, np.newaxis, :, np.newaxis]
+        # With many more rows than columns H is small, and a few iterations beat forming it.
+        if self._is_tall and (most_steps := size // n_outputs) >= 6:
+            # Along a column that only this group has, I - H is as small as alpha / rows.
+            tolerances = np.minimum(1e-7, 0.01 * self._alphas / self._total_weight)
+            found = _solve_iteratively(scores, gains, residuals, tolerances, most_steps)
+            if found is not None:
+                return found
+        return _solve_directly(scores, gains, residuals)
+
+
+def _gram_of(X: np.ndarray) -> np.ndarray:
+    """Return the lower triangle of X'X, which is all that the solvers here read."""
+    if X.flags.c_contiguous:  # BLAS takes Fortran order without a copy
+        return blas.dsyrk(1, X.T, lower=1)
+    return blas.dsyrk(1, X, trans=1, lower=1)
+
+
+def _blocks(counts: np.ndarray, groups: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the groups in blocks of about one size, the largest first."""
+    groups = groups[np.argsort(-counts[groups], kind="stable")]
+    while len(groups):
+        size = counts[groups[0]]
+        block = groups[: max(_BLOCK_ROWS // size, 1)]
+        block = block[counts[block] > 0.75 * size]
+        yield block
+        groups = groups[len(block) :]
+
+
+def _solve_shifted(matrix: np.ndarray, right: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Solve (matrix + shift I) x = right for each shift, and set the solutions side by side.
+
+    The symmetric matrix is made tridiagonal once, in a quarter of the time of its eigenvectors.
+    """
+    if len(matrix) == 1:
+        return np.hstack([right / (matrix + shift) for shift in shifts])
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(
+        matrix, lower=1, lwork=8 * len(matrix), overwrite_a=1
+    )
+    reflectors = np.asfortranarray(packed[1:, :-1])
+
+    def rotate(columns: np.ndarray, transpose: str) -> np.ndarray:
+        # LAPACK applies the reflectors in blocks if it has room, which pays for several columns.
+        room = 16 * columns.shape[1] + 4160 if columns.shape[1] > 1 else 1
+        rest = lapack.dormqr("L", transpose, reflectors, scales, columns[1:], room)[0]
+        return np.vstack([columns[:1], rest])
+
+    right = rotate(right, "T")
+    solved = [lapack.dgtsv(beside, diagonal + shift, beside, right)[3] for shift in shifts]
+    return rotate(np.hstack(solved), "N")
+
+
+def _solve_directly(scores: np.ndarray, gains: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solve (I - scores diag(gains) scores') x = right, as (group, row, penalty, output)."""
+    n_groups, size, _ = scores.shape
+    systems = np.empty((n_groups, size, size, gains.shape[1]))
+    for i in range(size):
+        products = (scores[:, : i + 1] * scores[:, i, np.newaxis]).reshape(-1, len(gains))
+        row = -(products @ gains).reshape(n_groups, i + 1, -1)
+        row[:, i] += 1
+        systems[:, i, : i + 1] = systems[:, : i + 1, i] = row
+    return np.linalg.solve(systems.transpose(0, 3, 1, 2), right.swapaxes(1, 2)).swapaxes(1, 2)
+
+
+def _solve_iteratively(
+    scores: np.ndarray, gains: np.ndarray, right: np.ndarray, tolerances: np.ndarray, steps: int
+) -> np.ndarray | None:
+    """Solve the same by conjugate gradients, or return None if that takes more steps."""
+    gains = np.repeat(gains, right.shape[3], axis=1)
+    remainder = right.reshape(*right.shape[:2], -1).copy()
+    solution, direction = np.zeros_like(remainder), remainder.copy()
+    tiny = np.finfo(float).tiny
+
+    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("grk,grk->gk", a, b)[:, np.newaxis] + tiny
+
+    length = dot(remainder, remainder)
+    goal = np.repeat(tolerances, right.shape[3]) ** 2 * length + tiny
+    for _ in range(steps):
+        along_axes = scores.swapaxes(1, 2) @ direction
+        along_axes *= gains
+        image = direction - scores @ along_axes
+        step = length / dot(direction, image)
+        solution += step * direction
+        remainder -= step * image
+        length, previous = dot(remainder, remainder), length
+        if (length <= goal).all():
+            return solution.reshape(right.shape)
+        direction = remainder + length / previous * direction
+    return None

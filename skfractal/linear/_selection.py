@@ -1,25 +1,32 @@
-"""Choosing the columns of a least-squares model."""
+"""Choosing the columns of a linear model of numbers or classes."""
 
+from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import ClassVar, Literal, Self, get_args
 
 import numpy as np
-from scipy.special import stdtr
+from numpy.typing import ArrayLike
+from scipy.stats import gmean
 from sklearn.feature_selection import SelectorMixin
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from skfractal._parameters import as_group_codes, check_choice, check_number
 from skfractal._storage import StoredEstimator
-from skfractal.linear._elimination import Elimination, eliminate
+from skfractal.linear._elimination import Elimination, eliminate, wilks_pvalues
 from skfractal.linear._rounding import FLOATS, rounding_of
 
 Criterion = Literal["bic", "aicc", "sigma", "pvalue", "cv"]
+Splits = Iterable[tuple[np.ndarray, np.ndarray]]
+Target = Literal["auto", "classes", "numbers"]
 
 
 class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
     """Drop columns from a least-squares fit one at a time, the least significant first.
+
+    y may be a number, a class, or several of either. Classes and several targets are judged
+    together by Wilks' lambda, as in stepwise discriminant analysis.
 
     Columns that are constant or linearly dependent, to the precision of their numbers, are never
     kept. If no column is worth keeping, ``transform`` returns one column of zeros named "none",
@@ -37,14 +44,19 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
     alpha : float, default=0.05
         The significance level for "pvalue".
     cv : int, splitter or iterable of splits, default=5
-        The folds for "cv". An int keeps each of the ``groups`` given to ``fit`` on one side.
+        The folds for "cv". An int keeps each of the ``groups`` given to ``fit`` on one side;
+        without groups it spreads each class over the folds.
     max_start : {"auto", "all"} or int, default="auto"
-        The most columns to start from. With n rows, "all" is n - 2, which no int exceeds. "auto"
-        is that for a fixed size. When a criterion picks the size it is n / 2, since with more
-        every criterion runs to a perfect fit on noise, unless more are plainly significant.
+        The most columns to start from. With n rows and m targets, "all" is n - m - 1, which no
+        int exceeds. "auto" is that for a fixed size. When a criterion picks the size it is about
+        half of that, since with more every criterion runs to a perfect fit on noise, unless more
+        are plainly significant.
     allow_fewer : bool, default=False
         Accept X with fewer columns than ``n_features_to_select``, as :class:`PCTransform` may
         give on a small fold, instead of raising an error.
+    target : {"auto", "classes", "numbers"}, default="auto"
+        What y holds. "auto" takes text, bools and categoricals for classes, and so integers that
+        run from 0 or 1 without a gap, unless no two are equal. Floats are numbers.
 
     Attributes
     ----------
@@ -55,14 +67,20 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         Every column, in the order dropped if none were kept. Those never started from come first.
     criterion_values_ : ndarray
         Entry k is the criterion of the model with k columns; for "pvalue", its largest p-value.
-    coef_, pvalues_ : ndarray of shape (n_kept,)
+    classes_ : ndarray or None
+        The classes, if y was one column of them. Each but the first is a target of 0 and 1.
+    pvalues_ : ndarray of shape (n_kept,)
         Of the kept columns, in their order in X. Selection makes p-values too small.
-    intercept_ : float
+    coef_ : ndarray of shape (n_kept,) or (n_targets, n_kept)
+    intercept_ : float or ndarray of shape (n_targets,)
     sigma_ : float
         The residual standard deviation of the kept model.
 
     Notes
     -----
+    With m targets, the m-th root of the determinant of their residuals' sums of squares and
+    products takes the place of the RSS, also in ``sigma_`` and in the held-out error.
+
     Where not all of the p columns can start, a stepwise screen first takes those that pass an
     F test corrected for the search. For a fixed size or "cv", forward selection fills the start.
     Otherwise pivoted QR does, without y, and "bic" and "aicc" charge ln p more for each column.
@@ -75,6 +93,10 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
     >>> selector = SequentialBackwardSelector().fit(X, 2 * X[:, 1] - X[:, 4])
     >>> selector.get_support(indices=True), selector.coef_
     (array([1, 4]), array([ 2., -1.]))
+    >>> labels = np.array(["ductile", "brittle", "fatigue"] * 10)
+    >>> X[labels == "brittle", 5] += 4
+    >>> selector.fit(X, labels).get_support(indices=True)
+    array([5])
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -85,9 +107,10 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         *,
         criterion: Criterion = "bic",
         alpha: float = 0.05,
-        cv: Any = 5,
+        cv: int | BaseCrossValidator | Splits | None = 5,
         max_start: int | Literal["auto", "all"] = "auto",
         allow_fewer: bool = False,
+        target: Target = "auto",
     ) -> None:
         self.n_features_to_select = n_features_to_select
         self.criterion = criterion
@@ -95,14 +118,15 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         self.cv = cv
         self.max_start = max_start
         self.allow_fewer = allow_fewer
+        self.target = target
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Choose the columns.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
         groups : array-like of shape (n_samples,), default=None
             Each row's specimen, for ``criterion="cv"``. Metadata routing sends it here unasked.
 
@@ -111,15 +135,23 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         self
         """
         self._check_parameters()
-        X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True, ensure_min_samples=2)
-        y = y if y.dtype in FLOATS else y.astype(np.float64)
+        X, values = validate_data(self, X, y, dtype=FLOATS, multi_output=True, ensure_min_samples=2)
+        Y, self.classes_ = _as_targets(y, self.target)
         wanted = self.n_features_to_select
         if wanted is not None and wanted > X.shape[1] and not self.allow_fewer:
             raise ValueError(f"n_features_to_select is {wanted}, but X has {X.shape[1]} feature(s)")
 
-        path = self._eliminate(X, y)
-        sigmas = np.sqrt(path.rss / (len(y) - 1 - np.arange(len(path.rss))))
-        self.criterion_values_ = self._criterion(path, sigmas, X, y, groups)
+        path = self._eliminate(X, Y)
+        if path.n_targets > max(len(X) - 2, 1):
+            raise ValueError(
+                f"y has too many classes or targets to judge a column by {len(X)} rows"
+            )
+        if self.criterion == "cv":
+            self.criterion_values_ = self._held_out_errors(
+                path, X, Y, self._splits(X, values, groups)
+            )
+        else:
+            self.criterion_values_ = _fitted_criterion(self.criterion, path, len(X))
         k = self.n_features_to_select_ = self._best_size(len(path.columns))
 
         unused = np.ones(X.shape[1], dtype=bool)
@@ -127,28 +159,31 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         self.elimination_order_ = np.concatenate([np.flatnonzero(unused), path.columns[::-1]])
         self.support_ = np.zeros(X.shape[1], dtype=bool)
         self.support_[path.columns[:k]] = True
-        as_in_x = np.argsort(path.columns[:k])
-        self.coef_ = path.coefficients[k, as_in_x]
-        self.intercept_, self.sigma_ = float(path.intercepts[k]), float(sigmas[k])
-        t = self.coef_ / (path.unit_errors[k, as_in_x] * self.sigma_)
-        self.pvalues_ = _two_sided(t, len(y) - k - 1)
+
+        as_in_x, freedom = np.argsort(path.columns[:k]), len(X) - k - 1
+        coefficients = path.to_scores[as_in_x, :k] @ path.slopes[:k]
+        outputs = 0 if Y.shape[1] == 1 else slice(None)
+        self.coef_ = coefficients.T[outputs]
+        self.intercept_ = (path.y_means - path.x_means[as_in_x] @ coefficients)[outputs]
+        self.sigma_ = float(np.sqrt(path.rss[k] / freedom))
+        self.pvalues_ = wilks_pvalues(path.partial_lambdas[k, as_in_x], path.n_targets, 1, freedom)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the kept columns of X."""
         check_is_fitted(self)
         if self.support_.any():
             return super().transform(X)
         return np.zeros_like(validate_data(self, X, reset=False)[:, :1])
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Put the kept columns back in their places, with zeros between them."""
         check_is_fitted(self)
         if self.support_.any():
             return super().inverse_transform(X)
         return np.zeros((len(check_array(X)), self.n_features_in_))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the kept columns."""
         names = super().get_feature_names_out(input_features)
         return names if len(names) else np.array(["none"], dtype=object)
@@ -164,59 +199,54 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         check_choice(self.criterion, "criterion", get_args(Criterion))
         check_number(self.alpha, "alpha", 0, 1, exclusive=True)
         check_choice(self.allow_fewer, "allow_fewer", (True, False))
+        check_choice(self.target, "target", get_args(Target))
         if self.max_start not in ("auto", "all"):
             name, least = 'max_start, unless "auto" or "all",', self.n_features_to_select or 1
             check_number(self.max_start, name, least, whole=True)
         if isinstance(self.cv, str) or not (hasattr(self.cv, "split") or np.iterable(self.cv)):
             check_number(self.cv, "cv, unless a splitter or splits,", 2, whole=True, optional=True)
 
-    def _eliminate(self, X: np.ndarray, y: np.ndarray) -> Elimination:
-        most = max(len(y) - 2, 0)
-        if not isinstance(self.max_start, str):
-            most = min(most, int(self.max_start))
+    def _eliminate(self, X: np.ndarray, Y: np.ndarray) -> Elimination:
+        most = len(X) if isinstance(self.max_start, str) else int(self.max_start)
         is_fixed = self.n_features_to_select is not None
-        n_start = min(most, len(y) // 2) if self.max_start == "auto" and not is_fixed else most
-        return eliminate(X, y, n_start, most, greedy=is_fixed or self.criterion == "cv")
+        halve = self.max_start == "auto" and not is_fixed
+        return eliminate(X, Y, most, halve=halve, greedy=is_fixed or self.criterion == "cv")
 
-    def _criterion(
-        self, path: Elimination, sigmas: np.ndarray, X: np.ndarray, y: np.ndarray, groups: Any
-    ) -> np.ndarray:
-        n, k = len(y), np.arange(len(path.rss))
-        if self.criterion == "sigma":
-            return sigmas
-        if self.criterion == "cv":
-            return self._held_out_errors(X, y, groups, k)
-        if self.criterion == "pvalue":
-            weakest_t = path.coefficients.diagonal(-1) / path.unit_errors.diagonal(-1) / sigmas[1:]
-            return np.append(0, _two_sided(weakest_t, n - k[1:] - 1))
-        n_parameters = k + 2  # with the intercept and the variance
-        misfit = n * np.log(path.rss / n) + k * np.log(max(path.n_screened, 1))
-        if self.criterion == "bic":
-            return misfit + n_parameters * np.log(n)
-        with np.errstate(divide="ignore"):
-            return misfit + 2 * n_parameters * n / np.maximum(n - n_parameters - 1, 0)
-
-    def _held_out_errors(
-        self, X: np.ndarray, y: np.ndarray, groups: Any, sizes: np.ndarray
-    ) -> np.ndarray:
+    def _splits(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> Splits:
         cv = 5 if self.cv is None else self.cv
-        if groups is not None and isinstance(cv, Integral):
+        if self.classes_ is not None:
+            y = np.unique(y.ravel(), return_inverse=True)[1]
+        if isinstance(cv, Integral) and groups is not None:
             groups = as_group_codes(groups, len(y))
             if not groups.any():
                 raise ValueError('criterion="cv" needs at least 2 groups to hold one out; got 1')
             cv = GroupKFold(min(cv, groups.max() + 1))
-        folds = []
-        for train, test in check_cv(cv).split(X, y, groups):
-            path = self._eliminate(X[train], y[train])
-            predictions = X[test][:, path.columns] @ path.coefficients.T + path.intercepts
+        elif isinstance(cv, Integral) and self.classes_ is not None:
+            cv = StratifiedKFold(min(cv, np.bincount(y).max()))
+        return check_cv(cv).split(X, y, groups)
+
+    def _held_out_errors(
+        self, whole: Elimination, X: np.ndarray, Y: np.ndarray, splits: Splits
+    ) -> np.ndarray:
+        """Return the held-out mean squared error at each size that ``whole`` reaches."""
+        units = np.where(Y.any(axis=0), np.abs(Y).max(axis=0), 1).astype(np.float64)
+        sizes, n_rows = np.arange(len(whole.rss)), 0
+        products = np.zeros((len(sizes), len(units), len(units)))
+        for train, test in splits:
+            path = self._eliminate(X[train], Y[train])
+            scores = (X[test][:, path.columns] - path.x_means) @ path.to_scores
+            steps = scores.T[..., np.newaxis] * path.slopes[:, np.newaxis]  # (score, row, target)
+            errors = np.vstack([[path.y_means - Y[test]], steps]).cumsum(axis=0) / units
             reached = np.minimum(sizes, len(path.columns))  # a fold may have fewer to offer
-            folds.append((predictions[:, reached] - y[test, np.newaxis]) ** 2)
-        if not folds:
+            products += (errors.swapaxes(1, 2) @ errors)[reached]
+            n_rows += len(scores)
+        if not n_rows:
             raise ValueError("cv gave no splits; a generator serves one fit, so pass a list")
-        errors = np.vstack(folds).mean(axis=0)
-        noise = rounding_of(y[:, np.newaxis])[0] * float(np.abs(y).max()) / 2
-        # Perfect fits tie, and the smallest wins.
-        return np.maximum(errors, max(noise**2, 1e-20 * errors[0]))
+        variances = np.linalg.eigvalsh(products / n_rows)[:, -whole.n_targets :]
+        # Fits that are perfect to rounding tie, and the smallest wins.
+        floor = max(rounding_of(Y).max() ** 2 / 4, 1e-20 * variances[0, -1])
+        variances = np.maximum(variances, np.maximum(floor, 1e-14 * variances[:, -1:]))
+        return gmean(variances, axis=1) * gmean(units) ** 2
 
     def _best_size(self, most: int) -> int:
         if self.n_features_to_select is not None:
@@ -227,10 +257,47 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _two_sided(t: np.ndarray, degrees_of_freedom: Any) -> np.ndarray:
-    return 2 * stdtr(degrees_of_freedom, -np.abs(t))
+def _as_targets(y: ArrayLike, kind: Target) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return y as a table of floats, and its classes if it is one column of them."""
+    # The columns of a data frame are taken one by one, as each has a dtype of its own.
+    columns = [y[name] for name in y.columns] if hasattr(y, "columns") else [y]
+    targets, classes = [], None
+    for given in columns:
+        is_categorical = str(getattr(given, "dtype", "")) == "category"
+        values = np.asarray(given)
+        values = np.array(values.tolist()) if values.dtype == object else values
+        for column in values.reshape(len(values), -1).T:
+            if kind == "classes" or (kind == "auto" and (is_categorical or _are_classes(column))):
+                classes, codes = np.unique(column, return_inverse=True)
+                targets.append(codes[:, np.newaxis] == np.arange(1, max(len(classes), 2)))
+            else:
+                targets.append(column if column.dtype in FLOATS else column.astype(np.float64))
+    table = np.column_stack(targets)
+    return table if table.dtype in FLOATS else table * 1.0, classes if len(targets) == 1 else None
+
+
+def _are_classes(column: np.ndarray) -> bool:
+    if column.dtype.kind not in "iu":
+        return column.dtype.kind in "bSU"
+    levels = np.unique(column)
+    return levels[0] in (0, 1) and int(levels[-1] - levels[0]) + 1 == len(levels) < len(column)
+
+
+def _fitted_criterion(criterion: Criterion, path: Elimination, n: int) -> np.ndarray:
+    """Return a criterion of the fit to all n rows, for each number k of columns."""
+    k, m = np.arange(len(path.rss)), path.n_targets
+    if criterion == "sigma":
+        return np.sqrt(path.rss / (n - k - 1))
+    if criterion == "pvalue":
+        return np.append(0, wilks_pvalues(path.partial_lambdas.diagonal(-1), m, 1, n - k[1:] - 1))
+    n_parameters = m * (k + 1) + m * (m + 1) / 2  # with the intercepts and the covariance
+    misfit = n * m * np.log(path.rss / n) + k * np.log(max(path.n_screened, 1))
+    if criterion == "bic":
+        return misfit + n_parameters * np.log(n)
+    with np.errstate(divide="ignore"):
+        return misfit + 2 * n_parameters * n / np.maximum(n - k - m - 2, 0)

@@ -6,7 +6,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.preprocessing import StandardScaler, scale
 
 from skfractal import GroupRidgeCV
-from skfractal.linear._ridge_path import RidgePath
+from skfractal.linear._ridge import RidgePath
 
 ALPHAS = [0.001, 1, 30, 1e4]
 
@@ -64,15 +64,15 @@ def test_weighted_residuals_of_several_outputs_equal_refitting(sizes, n_columns)
     X, y, weights = table(len(groups), n_columns)
     if n_columns > 3:
         X[:, 1], X[:, 2], X[:, 3] = X[:, 0], 7, groups == 1  # a copy, a constant, a group's own
-    path = RidgePath(X, y, np.array(ALPHAS), weights)
+    X -= np.average(X, axis=0, weights=weights)
+    path = RidgePath(X.copy(), y, np.array(ALPHAS), weights)
     found = path.held_out_residuals(groups)
     for index, alpha in enumerate(ALPHAS):
         ridge = Ridge(alpha, solver="svd")
         for train, test in LeaveOneGroupOut().split(X, groups=groups):
             expected = y[test] - ridge.fit(X[train], y[train], weights[train]).predict(X[test])
             assert_allclose(found[test, index], expected, atol=1e-6 * np.abs(expected).max())
-        coefficients = path.coefficients(index)
-        fitted = X @ coefficients + path.intercept(coefficients)
+        fitted = X @ path.coefficients(index) + np.average(y, axis=0, weights=weights)
         assert_allclose(fitted, ridge.fit(X, y, weights).predict(X), rtol=1e-6)
 
 
