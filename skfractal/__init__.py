@@ -5,7 +5,6 @@ from types import ModuleType
 
 from skfractal._images.faults import BadImageWarning
 from skfractal._images.picture import Picture
-from skfractal._public import publish
 from skfractal._runtime.cache import clear_cache, set_cache_folder, set_cache_size
 from skfractal._version import __version__ as __version__
 from skfractal._warm_up import warm_up
@@ -61,8 +60,6 @@ __all__ = [
     "set_cache_size",
     "warm_up",
 ]
-
-publish(globals())
 
 
 def __getattr__(name: str) -> ModuleType:

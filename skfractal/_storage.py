@@ -1,38 +1,49 @@
-"""How estimators are pickled, so that every later release can open them."""
+"""How estimators are pickled, so that every later release can open them.
 
+Pickles name ``blank_estimator`` in this module, so neither may ever move.
+"""
+
+import re
+import sys
 import warnings
-from inspect import signature
-from typing import Any
+from importlib import import_module
+from typing import SupportsIndex
 
 from sklearn.base import BaseEstimator
 
-from skfractal._migrations import migrate
+from skfractal._migrations import State, migrate
 from skfractal._version import __version__
+
+_PUBLIC_PACKAGES = "skfractal", "skfractal.fractography"
 
 
 class StoredEstimator(BaseEstimator):
-    """An estimator whose pickle records the version that made it."""
+    """An estimator that is pickled under its public name, with the version that made it."""
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple:
+        name = type(self).__name__
+        for package in _PUBLIC_PACKAGES:
+            if getattr(sys.modules.get(package), name, None) is type(self):
+                return blank_estimator, (package, name), self.__getstate__()
+        return super().__reduce_ex__(protocol)  # a user's subclass
+
+    def __getstate__(self) -> State:
         return {**super().__getstate__(), "_skfractal_version": __version__}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         state = dict(state)
-        version = state.pop("_skfractal_version", "0.1.0")  # the only release not to record it
-        if _as_numbers(version) > _as_numbers(__version__):
+        version = state.pop("_skfractal_version", None)
+        if version is not None and _release(version) > _release(__version__):
             message = f"This model was stored by skfractal {version}, and this is {__version__}"
             warnings.warn(f"{message}; it may give wrong results until you upgrade", stacklevel=2)
-        migrate(type(self), state, ".".join(version.split(".")[:2]))
+        migrate(type(self), state, version and "{}.{}".format(*_release(version)))
         super().__setstate__(state)
-        if version == "0.1.0":
-            self._upgrade_from_0_1()
-
-    def _upgrade_from_0_1(self) -> None:
-        """Give parameters that 0.1.0 lacked their defaults. Subclasses add fitted state."""
-        for name, parameter in signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:
-                self.__dict__.setdefault(name, parameter.default)
 
 
-def _as_numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")[:2]]
+def blank_estimator(package: str, name: str) -> object:
+    """Make a public estimator with no state yet, wherever its class is defined today."""
+    return object.__new__(getattr(import_module(package), name))
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]

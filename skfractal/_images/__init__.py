@@ -1,1 +1,1 @@
-"""From whatever X is to batches of checked pixels, and from those to rows."""
+"""From whatever X is to stacks of checked pixels, and from those to rows."""

@@ -1,7 +1,5 @@
 """Make sense of an array's axes and bands, without guessing."""
 
-from typing import Any
-
 import numpy as np
 from PIL import Image
 
@@ -24,7 +22,7 @@ def how_to_pass(ndim: int) -> str:
     return f"Pass one {KINDS[ndim]} as [{KINDS[ndim]}].{advice}"
 
 
-def as_array(image: Any) -> np.ndarray:
+def as_array(image: object) -> np.ndarray:
     """Return the values of a tensor, a Pillow image or any other array, masked if they are."""
     if isinstance(image, np.ndarray):
         return image if np.ma.isMaskedArray(image) else np.asarray(image)
@@ -33,27 +31,30 @@ def as_array(image: Any) -> np.ndarray:
             image = image.convert("RGB")
         return np.asarray(image.getchannel(0) if image.mode == "LA" else image)
     if hasattr(image, "detach"):  # a torch tensor, which may carry gradients or be bfloat16
-        image = image.detach()
-        return np.asarray(image.float() if "bfloat" in str(image.dtype) else image)
+        tensor = image.detach()
+        return np.asarray(tensor.float() if "bfloat" in str(tensor.dtype) else tensor)
     if hasattr(image, "compute"):  # dask, whose arrays may be masked
         return as_array(image.compute())
     try:
-        return np.asanyarray(image.read() if hasattr(image, "read") else image)
+        return np.asanyarray(image)
     except ValueError as error:
         raise ValueError("its parts differ in shape, as an image and its label do") from error
 
 
-def with_channels_last(array: np.ndarray, ndim: int, channel_axis: int | None) -> np.ndarray:
-    """Return a view of shape (*sides) or (height, width, bands), without an alpha channel."""
-    array = with_all_channels_last(array, ndim, channel_axis)
+def without_alpha(array: np.ndarray, ndim: int, assume: bool = False) -> np.ndarray:
+    """Drop the last band if it is alpha, and then the axis of bands if only one is left.
+
+    With ``assume``, a second or a fourth band is alpha whatever it holds.
+    """
     if array.ndim == ndim:
         return array
-    array = array[..., :-1] if _ends_in_alpha(array) else array
+    if array.shape[2] in (2, 4) and (assume or _ends_in_alpha(array)):
+        array = array[..., :-1]
     return array[..., 0] if array.shape[2] == 1 else array
 
 
-def with_all_channels_last(array: np.ndarray, ndim: int, channel_axis: int | None) -> np.ndarray:
-    """Check an array's shape, and return a view that has its axis of channels, if any, last."""
+def with_bands_last(array: np.ndarray, ndim: int, channel_axis: int | None) -> np.ndarray:
+    """Check an array's shape, and return a view that has its axis of bands, if any, last."""
     if array.dtype.kind not in "buif" or array.ndim == 0:
         found = array.item() if array.ndim == 0 else None
         raise ValueError(
@@ -98,8 +99,6 @@ def has_channels_first(shape: tuple[int, ...], channel_axis: int | None) -> bool
 
 def _ends_in_alpha(array: np.ndarray) -> bool:
     """An array does not name its bands. Alpha shows by being opaque, or by following grey."""
-    if array.shape[2] not in (2, 4):
-        return False
     values = np.ma.getdata(array)
     last = values[..., -1]
     if last[0, 0].item() in (1, 255, 65535) and (last == last[0, 0]).all():

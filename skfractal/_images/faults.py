@@ -2,15 +2,25 @@
 
 import os
 import warnings
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, NoReturn
 
 from skfractal._images.picture import Picture
+from skfractal.io._read import UnreadableFile
 
 _MOST_NAMED = 20
 
 
 class ImageError(ValueError):
     """One image of a collection cannot be used."""
+
+    def __init__(self, index: int, name: str, cause: str) -> None:
+        super().__init__(index, name, cause)
+        self.index, self.name, self.cause = index, name, cause
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.cause}"
 
 
 class BadImageWarning(UserWarning):
@@ -37,32 +47,55 @@ class BadImageWarning(UserWarning):
         self.causes = causes or {}
 
 
-def name_of(index: int, image: Any) -> str:
-    source = image.source if isinstance(image, Picture) else image
-    is_path = isinstance(source, str | os.PathLike)
-    return f"Image {index} ({os.fspath(source):.500})" if is_path else f"Image {index}"
+class Fault(NamedTuple):
+    """An error, and the image that it concerns. It may be raised, or set aside for a warning."""
+
+    place: int
+    """The image's index in X."""
+    image: object
+    error: Exception
+
+    @property
+    def name(self) -> str:
+        source = self.image.source if isinstance(self.image, Picture) else self.image
+        is_path = isinstance(source, str | os.PathLike)
+        return f"Image {self.place} ({source!s:.500})" if is_path else f"Image {self.place}"
+
+    @property
+    def cause(self) -> str:
+        if isinstance(self.error, UnreadableFile):
+            return self.error.cause
+        return getattr(self.error, "strerror", None) or str(self.error)
+
+    def raise_error(self) -> NoReturn:
+        error = self.error
+        if isinstance(error, ValueError):
+            raise ImageError(self.place, self.name, self.cause) from error
+        if isinstance(error, OSError) and error.errno:
+            raise type(error)(error.errno, f"{self.name}: {self.cause}", error.filename) from error
+        error.add_note(self.name)
+        raise error
 
 
-def cause_of(error: Exception) -> str:
-    """Return an error's message without the path that the readers put first."""
-    message = getattr(error, "strerror", None) or str(error)
-    return message.partition(": ")[2] if message.startswith("Cannot read ") else message
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Say what a ValueError in the block is about, unless it names its own file."""
+    try:
+        yield
+    except UnreadableFile:
+        raise
+    except ValueError as error:
+        raise ValueError(f"{subject}: {error}") from error
 
 
-def raise_fault(index: int, image: Any, error: Exception) -> NoReturn:
-    name = name_of(index, image)
-    if isinstance(error, ValueError):
-        raise ImageError(f"{name}: {cause_of(error)}") from error
-    if isinstance(error, OSError) and error.errno:
-        raise type(error)(error.errno, f"{name}: {error.strerror}", error.filename) from error
-    error.add_note(name)
-    raise error
-
-
-def warn_of_faults(faults: dict[int, Exception], images: list[Any]) -> None:
-    causes = {index: cause_of(faults[index]) for index in sorted(faults)}
-    lines = [f"{name_of(i, images[i])}: {causes[i]}" for i in list(causes)[:_MOST_NAMED]]
-    if len(causes) > _MOST_NAMED:
-        lines.append(f"Also images {', '.join(map(str, list(causes)[_MOST_NAMED:]))}")
-    head = f"{len(causes):,} of {len(images):,} images cannot be measured, and get rows of NaN."
-    warnings.warn(BadImageWarning("\n".join([head, *lines]), causes), stacklevel=4)
+def warn_of_faults(faults: dict[int, Fault], n_images: int) -> None:
+    """Give one warning that names the images that were set aside, if any were."""
+    if not faults:
+        return
+    places = sorted(faults)
+    lines = [f"{len(faults):,} of {n_images:,} images cannot be measured, and get rows of NaN."]
+    lines += [f"{faults[place].name}: {faults[place].cause}" for place in places[:_MOST_NAMED]]
+    if len(places) > _MOST_NAMED:
+        lines.append(f"Also images {', '.join(map(str, places[_MOST_NAMED:]))}")
+    causes = {place: faults[place].cause for place in places}
+    warnings.warn(BadImageWarning("\n".join(lines), causes), stacklevel=4)

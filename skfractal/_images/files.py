@@ -6,10 +6,12 @@ from typing import Any
 
 import xxhash
 
+from skfractal._raster import Raster
 from skfractal._runtime.cache import MEMORY
 from skfractal._runtime.keys import FileStamp, file_key, file_stamp
 from skfractal._runtime.memory import Shelf
-from skfractal.io._read import Decoded, decode, read_header, sidecar_path
+from skfractal.io._checks import Crop
+from skfractal.io._read import decode, read_header, sidecar_path
 
 
 class ImageFile:
@@ -29,7 +31,7 @@ class ImageFile:
             self._digest = self._remember("digest", partial(file_key, self.source))
         return self._digest + b"%d" % self.header.bar_height  # which may come from a sidecar
 
-    def decode(self, crop: Any, shelf: Shelf) -> Decoded:
+    def decode(self, crop: Crop, shelf: Shelf) -> Raster:
         """Return the pixels, from the cache if ``key`` has been called."""
         if not self._digest:
             return self._decode(crop)
@@ -55,8 +57,9 @@ class ImageFile:
             return compute()
         return MEMORY.fetch(Shelf.MEASUREMENTS, (name, self._stamp), compute)
 
-    def _decode(self, crop: Any) -> Decoded:
+    def _decode(self, crop: Crop) -> Raster:
         decoded = decode(self.source, self.header, crop)
         if isinstance(self.source, str) and file_stamp(self.source) != self._stamp:
             raise ValueError("the file changed while it was being read")
-        return decoded
+        size, inverted = self.header.pixel_size, self.header.inverted
+        return Raster(decoded.pixels, size, inverted, decoded.box, decoded.full_shape)

@@ -9,8 +9,8 @@ from itertools import compress
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from skfractal._images.pixels import with_mask
 from skfractal._images.rippled_margins import has_calm_sides, inside_ripples
+from skfractal._raster import Raster, in_any_band, with_mask
 
 _LEAST_SIDE = 8
 _PATCH_SIDE = 96
@@ -28,6 +28,16 @@ def without_margin(image: np.ndarray) -> np.ndarray:
     image = image[find_picture(values)]
     outside = _constant_corners(np.asarray(image))
     return image if outside is None else with_mask(image, outside)
+
+
+def with_margin_hidden(raster: Raster) -> Raster:
+    """Mask the margin instead of cutting it off, so that no pixel moves."""
+    inside = without_margin(raster.pixels)
+    if inside.size == raster.pixels.size and np.ma.count(inside) == np.ma.count(raster.pixels):
+        return raster
+    hidden = np.ones(raster.shape, bool)
+    hidden[find_picture(np.asarray(raster.pixels))] = in_any_band(np.ma.getmaskarray(inside), 2)
+    return raster.hiding(hidden)
 
 
 def find_picture(values: np.ndarray) -> tuple[slice, slice]:

@@ -2,12 +2,18 @@
 
 import os
 from copy import copy
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
 
 from skfractal._parameters import check_number
+from skfractal._raster import Raster
 from skfractal.io._public import as_source
+
+ImageLike: TypeAlias = "ArrayLike | os.PathLike[str] | IO[bytes] | Image.Image | Picture | Raster"
+"""One image: its pixels, its file's path or its file's bytes."""
 
 
 class View(NamedTuple):
@@ -17,6 +23,11 @@ class View(NamedTuple):
     """How many times taller and wider it becomes."""
     tile: tuple[float, float, float, float] = (0.0, 1.0, 0.0, 1.0)
     """The top, bottom, left and right of the part that is kept, as shares of its sides."""
+
+    def tile_of(self, image: np.ndarray) -> np.ndarray:
+        (top, bottom, left, right), (height, width) = self.tile, image.shape[:2]
+        rows = slice(round(top * height), round(bottom * height))
+        return image[rows, round(left * width) : round(right * width)]
 
 
 class Picture:
@@ -28,7 +39,7 @@ class Picture:
     Parameters
     ----------
     source : array, path, bytes or open file
-        The pixels, or a TIFF, PNG, JPEG or BMP file. The bytes of an open file are taken at once,
+        The pixels, or an image file. The bytes of an open file are taken at once,
         so that it may be closed.
     pixel_size : float or tuple of float, default=None
         The side of a pixel in metres, or its length along each axis. None is what the file states,
@@ -48,18 +59,22 @@ class Picture:
            [8.]])
     """
 
-    source: Any
+    source: ImageLike
     pixel_size: float | tuple[float, ...] | None
-    region: Any
+    region: "ImageLike | None"
     _view: View | None = None
-    _inverted = False
-    """Whether its pixels were cut from a file that stores white as zero."""
 
-    def __init__(self, source: Any, *, pixel_size: Any = None, region: Any = None) -> None:
+    def __init__(
+        self,
+        source: ImageLike,
+        *,
+        pixel_size: float | tuple[float, ...] | None = None,
+        region: "ImageLike | None" = None,
+    ) -> None:
         if isinstance(source, Picture):
             pixel_size = source.pixel_size if pixel_size is None else pixel_size
             region = source.region if region is None else region
-            source, self._inverted = source.source, source._inverted
+            source = source.source
         self.source = detach_from_file(source)
         self.pixel_size = _checked_size(pixel_size)
         self.region = detach_from_file(region)
@@ -73,14 +88,14 @@ class Picture:
         return f"Picture({', '.join(parts)})"
 
 
-def viewed(image: Any, view: View) -> Picture:
+def viewed(image: ImageLike, view: View) -> Picture:
     """Return a picture that every extractor zooms and cuts before it measures it."""
     picture = copy(image) if isinstance(image, Picture) else Picture(image)
     picture._view = view
     return picture
 
 
-def is_file(source: Any) -> bool:
+def is_file(source: object) -> bool:
     """Tell a path, encoded bytes or an open file from pixels."""
     if isinstance(source, str | bytes | bytearray | os.PathLike):
         return True
@@ -112,7 +127,7 @@ def _checked_size(pixel_size: Any) -> float | tuple[float, ...] | None:
     return tuple(map(float, pixel_size)) if np.ndim(pixel_size) else float(pixel_size)
 
 
-def _describe(source: Any) -> str:
+def _describe(source: object) -> str:
     if isinstance(source, str | os.PathLike):
         return repr(os.fspath(source))
     if isinstance(source, bytes | bytearray):

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from skfractal._raster import PixelSize
+
 TOLERANCE = 0.02
 """Microscopes state one magnification's pixel size to about this share."""
-
-PixelSize = tuple[float, ...]
-"""In metres, along each axis."""
 
 
 def range_of(sizes: Iterable[PixelSize | None]) -> np.ndarray | None:
@@ -21,8 +20,11 @@ def range_of(sizes: Iterable[PixelSize | None]) -> np.ndarray | None:
     return np.array([table.min(axis=0), table.max(axis=0)])
 
 
-def check_seen(size: PixelSize, least: PixelSize, greatest: PixelSize) -> None:
-    """Refuse a size outside the range of the training pictures."""
+def check_usable(size: PixelSize, trained: tuple[PixelSize, PixelSize] | None) -> None:
+    """Refuse a size that is to be measured as it is, but lies outside the range of training."""
+    if trained is None:
+        return
+    least, greatest = trained
     lengths = zip(size[::-1], least[::-1], greatest[::-1], strict=False)
     if not all(low / (1 + TOLERANCE) <= at <= high * (1 + TOLERANCE) for at, low, high in lengths):
         seen = " to ".join(dict.fromkeys(map(describe, (least, greatest))))

@@ -1,34 +1,29 @@
 """The part of a picture that is to be measured."""
 
-from typing import Any
-
 import numpy as np
 from PIL import Image
 
-from skfractal._images.arrays import as_array, with_channels_last
+from skfractal._images.arrays import as_array, with_bands_last, without_alpha
 from skfractal._images.files import ImageFile
-from skfractal._images.pixels import with_mask
 from skfractal._images.shapes import negative
 from skfractal._kernels.brightness import brightness
+from skfractal._raster import Raster, in_any_band, with_mask
 from skfractal._runtime.keys import array_key
 from skfractal._runtime.memory import Shelf
-from skfractal.io._read import Decoded
 
 
-def region_key(region: Any) -> bytes:
+def region_key(region: object) -> bytes:
     return region.key() if isinstance(region, ImageFile) else array_key(as_array(region))
 
 
-def within_region(image: np.ndarray, region: Any, ndim: int, cropped: Decoded | None) -> np.ndarray:
+def within_region(raster: Raster, region: object, ndim: int) -> Raster:
     """Mask an image outside a region, which may have been drawn before its file was cropped."""
-    inside, shape = _non_zero(region, ndim), image.shape[:ndim]
-    if cropped is not None and inside.shape[-2:] == tuple(cropped.full_shape):
-        inside = inside[(..., *cropped.box)]
+    inside, shape = raster.cropped_alike(_non_zero(region, ndim)), raster.pixels.shape[:ndim]
     if inside.shape != shape:
         raise ValueError(f"its region has shape {inside.shape}, but the image has {shape}")
     if not inside.any():
         raise ValueError("its region is empty")
-    return with_mask(image, ~inside)
+    return raster.hiding(~inside)
 
 
 def with_mask_of(given: np.ndarray, result: np.ndarray, ndim: int) -> np.ndarray:
@@ -46,11 +41,10 @@ def with_mask_of(given: np.ndarray, result: np.ndarray, ndim: int) -> np.ndarray
 
 
 def _hidden(image: np.ndarray, ndim: int) -> np.ndarray:
-    mask: Any = np.ma.getmaskarray(image)
-    return mask.any(axis=-1) if mask.ndim > ndim else mask
+    return in_any_band(np.ma.getmaskarray(image), ndim)
 
 
-def _non_zero(region: Any, ndim: int) -> np.ndarray:
+def _non_zero(region: object, ndim: int) -> np.ndarray:
     """Return where a region is not zero, as its file stores it or as the array has it."""
     is_lossy, first_colour = False, None
     if isinstance(region, ImageFile):
@@ -64,13 +58,14 @@ def _non_zero(region: Any, ndim: int) -> np.ndarray:
         values = as_array(region)
         if isinstance(region, Image.Image) and region.mode == "P":
             first_colour = np.array(region.getpalette()[:3])  # type: ignore[index]
-    values = with_channels_last(values, ndim, None) if values.ndim > ndim else values
+    if values.ndim > ndim:
+        values = without_alpha(with_bands_last(values, ndim, None), ndim)
     if values.dtype.kind == "f" and np.isnan(values).any():
         raise ValueError("its region contains NaN")
     if is_lossy:  # JPEG leaves ripples around an outline
         grey = brightness(values) if values.ndim > ndim else values
         return np.asarray(grey > grey.max() / 2)
-    bands: Any = np.ma.filled(values, 0)
+    bands = np.ma.filled(values, 0)
     bands = bands if bands.ndim > ndim else bands[..., np.newaxis]
     inside = bands.any(axis=-1)
     if first_colour is not None and inside.all():  # a palette of labels need not show 0 as black

@@ -4,8 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from skfractal._images.pixels import check_finite, split_mask, with_mask
+from skfractal._images.stacking import check_finite, split_mask
 from skfractal._kernels.stack import check_pixel_count
+from skfractal._raster import with_mask
 
 _LOBES = 3  # of the Lanczos filter
 _LINES_AT_A_TIME = 32  # the filter is a banded matrix, so it is applied in dense blocks

@@ -5,32 +5,46 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skfractal._kernels.brightness import brightness
+
 MAX_PIXELS = 2**30
 
 
 class Stack(NamedTuple):
-    """Finite grey images, signals or volumes of one shape, in read-only C-ordered arrays."""
+    """Finite images, signals or volumes of one shape, in read-only C-ordered arrays."""
 
     pixels: np.ndarray
-    """(n, *shape) of uint8, uint16, float32 or float64, and 0 wherever an image is masked."""
+    """(n, *shape) of uint8, uint16, float32 or float64, and 0 wherever an image is masked.
+
+    Colour has one more axis, of bands. Most kernels take only what ``grey`` returns.
+    """
     visible: np.ndarray | None = None
     """(n, *shape) of uint8, 1 where an image is not masked; None if no image is."""
     white: float | None = None
     """The value of full brightness, where the original dtype tells it: 1 for bool."""
+    n_bands: int = 1
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of each image."""
-        return self.pixels.shape[1:]
+        return self.pixels.shape[1 : -1 if self.n_bands > 1 else None]
 
     @property
     def is_binary(self) -> bool:
         return self.white == 1
 
+    def grey(self) -> "Stack":
+        """Return the brightness of the images. Colour is weighed into float64."""
+        if self.n_bands == 1:
+            return self
+        # The brightness of a colour image is no shape, even if each band is.
+        white = None if self.is_binary else self.white
+        return Stack(frozen(brightness(self.pixels)), self.visible, white)
+
     def areas(self) -> np.ndarray:
         """Count the visible pixels of each image."""
         if self.visible is None:
-            return np.full(len(self.pixels), self.pixels[0].size)
+            return np.full(len(self.pixels), prod(self.shape))
         return np.array([np.count_nonzero(visible) for visible in self.visible])
 
 

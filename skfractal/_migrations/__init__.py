@@ -25,8 +25,9 @@ def migration(release: str, *class_names: str) -> Callable[[Migration], Migratio
     return register
 
 
-def migrate(cls: type, state: State, release: str) -> None:
+def migrate(cls: type, state: State, release: str | None) -> None:
     """Apply the migrations of each release since ``release``, those of base classes first."""
+    release = release or "0.1"  # the only one that recorded no version
     if release not in _RELEASES:
         return
     for module in iter_modules(__path__):
@@ -38,3 +39,4 @@ def migrate(cls: type, state: State, release: str) -> None:
         for base in reversed(cls.__mro__):
             for function in _MIGRATIONS.get((earlier, base.__name__), ()):
                 function(state)
+    state.pop("_stored_by_0_1", None)

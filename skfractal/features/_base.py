@@ -1,27 +1,28 @@
 """The base of every extractor: the way from X to a table."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Literal, Self, TypeVar, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skfractal._images.batch import Measurement, find_facts, find_rows
-from skfractal._images.extraction import Extraction
-from skfractal._images.faults import raise_fault, warn_of_faults
-from skfractal._images.pixels import Facts
-from skfractal._images.reading import LazyPicture, Reading
+from skfractal._images.collection import Images
+from skfractal._images.estimator import INPUT_PARAMETERS_DOC, ImageEstimator
+from skfractal._images.faults import Fault, warn_of_faults
+from skfractal._images.measuring import Measurement
+from skfractal._images.runner import Found, Job, Runner, as_table
 from skfractal._images.shapes import Foreground
-from skfractal._images.transformer import INPUT_PARAMETERS_DOC, ImageTransformer
 from skfractal._parameters import check_choice
 from skfractal._public import with_shared_doc
-from skfractal._runtime.cache import Measurements
-from skfractal.features._normalizer import ImageNormalizer
+from skfractal.features._normalizer import ImageNormalizer, pixel_names
 from skfractal.features._survey import Survey
-from skfractal.io._checks import Crop
 
 OnError = Literal["raise", "nan"]
 
@@ -36,39 +37,16 @@ on_error : {{"raise", "nan"}}, default="raise"
 )
 
 
-class FeatureExtractor(ImageTransformer):
+@dataclass(eq=False, repr=False, kw_only=True)
+class FeatureExtractor(TransformerMixin, ImageEstimator):
     """Turn each image into a row of features.
 
-    A subclass has its parameters and ``_check_parameters``, ``_settle`` for its fitted attributes,
-    ``_feature_names``, and ``_measurement``.
+    A subclass is a dataclass of its own parameters. It has ``_check_parameters``, ``_settle`` for
+    its fitted attributes, ``_feature_names`` and ``_measurement``.
     """
 
-    _takes_any_bands: ClassVar[bool] = False
-    _strips_margins: ClassVar[bool] = False
-
-    image_side_: int | None
-
-    def __init__(
-        self,
-        preprocess: Any,
-        on_error: OnError,
-        pixel_size: float | None,
-        channel_axis: int | None,
-        image_shape: tuple[int, ...] | None,
-        crop: Crop,
-        page: int | None,
-        n_jobs: int | None,
-        verbose: int,
-    ) -> None:
-        self.preprocess = preprocess
-        self.on_error = on_error
-        self.pixel_size = pixel_size
-        self.channel_axis = channel_axis
-        self.image_shape = image_shape
-        self.crop = crop
-        self.page = page
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    preprocess: Callable[[np.ndarray], ArrayLike] | TransformerMixin | None = None
+    on_error: OnError = "raise"
 
     def _settle(self, survey: Survey) -> None:
         raise NotImplementedError
@@ -80,14 +58,14 @@ class FeatureExtractor(ImageTransformer):
         raise NotImplementedError
 
     def _survey_measurement(self) -> Measurement | None:
-        """Return what else ``fit`` must know of each picture; ``survey.table`` gets the rows."""
+        """Return what else ``fit`` must know of each image; ``survey.table`` gets the rows."""
         return None
 
     def _foreground(self) -> Foreground | None:
-        """Return which value of a two-valued picture is its shape, if that matters here."""
+        """Return which value of a two-tone image is its shape, if that matters here."""
         return None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Images, y: object = None) -> Self:
         """Check the parameters, and settle those that depend on the training images.
 
         Parameters
@@ -101,13 +79,12 @@ class FeatureExtractor(ImageTransformer):
         -------
         self
         """
-        extraction = self._start(X, reset=True, skip_faults=self.on_error == "nan")
-        self._fit_to(extraction, extraction.run(_SurveyTask(self, measure=False)))
-        if extraction.faults:
-            warn_of_faults(extraction.faults, extraction.images)
+        runner = self._start(X, reset=True, skip_faults=self.on_error == "nan")
+        self._fit_to(runner, runner.run(Job(True, self._survey_measurement())))
+        warn_of_faults(runner.faults, runner.n_images)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Images) -> np.ndarray:
         """Measure each image by itself.
 
         Parameters
@@ -120,11 +97,12 @@ class FeatureExtractor(ImageTransformer):
         ndarray of shape (n_images, n_features)
         """
         check_is_fitted(self)
-        extraction = self._start(X, reset=False, skip_faults=self.on_error == "nan")
-        rows = extraction.run(partial(_rows_task, self._measurement()))
-        return self._as_table(extraction, rows)
+        runner = self._start(X, reset=False, skip_faults=self.on_error == "nan")
+        table = self._as_table(runner, runner.run(Job(measurement=self._measurement())).rows)
+        warn_of_faults(runner.faults, runner.n_images)
+        return table
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Images, y: object = None) -> np.ndarray:
         """Fit to the images and measure them, reading each only once.
 
         Parameters
@@ -140,60 +118,58 @@ class FeatureExtractor(ImageTransformer):
         own = type(self)
         if own.fit is not FeatureExtractor.fit or own.transform is not FeatureExtractor.transform:
             return self.fit(X, y).transform(X)  # a single pass would skip the subclass's own
-        extraction = self._start(X, reset=True, skip_faults=self.on_error == "nan")
-        surveyed = extraction.run(_SurveyTask(self, measure=True))
-        self._fit_to(extraction, surveyed)
+        runner = self._start(X, reset=True, again=True, skip_faults=self.on_error == "nan")
+        job, first = Job(True, self._survey_measurement()), runner.hold_first_chunks()
+        found = runner.run(job, first, keep=True)
+        if len(found.layouts) + len(runner.faults) < runner.n_images:
+            # The first images usually settle what all would, so all are measured as they are read.
+            if found.layouts:
+                with suppress(ValueError):  # the whole collection may yet settle
+                    provisional = self._settled_by(_as_survey(found))._measurement()
+                    job = job._replace(provisional=provisional)
+            found = runner.run(job)
+        self._fit_to(runner, found)
         measurement = self._measurement()
-        key = measurement.key()
-        rows = {i: row for i, (_, _, guess, row) in surveyed.items() if guess == key}
-        if missing := sorted(extraction.pictures.keys() - rows.keys()):
-            rows |= extraction.run(partial(_rows_task, measurement), missing)
-        return self._as_table(extraction, rows)
+        was_right = job.provisional is not None and job.provisional.key() == measurement.key()
+        rows = found.provisional_rows if was_right else {}
+        if missing := sorted(found.layouts.keys() - rows.keys()):
+            rows |= runner.run(Job(measurement=measurement), missing).rows
+        warn_of_faults(runner.faults, runner.n_images)
+        return self._as_table(runner, rows)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the name of each output column."""
         check_is_fitted(self)
-        self._pixel_names(input_features)
+        pixel_names(self, input_features)
         return np.array(self._feature_names(), dtype=object)
 
-    def _fit_to(self, extraction: Extraction, surveyed: dict[int, tuple[Any, ...]]) -> None:
-        if not surveyed:
-            first = min(extraction.faults)
-            raise_fault(first, extraction.images[first], extraction.faults[first])
-        indices = sorted(surveyed)
-        survey = _as_survey([surveyed[index] for index in indices])
+    def _fit_to(self, runner: Runner, found: Found) -> None:
+        if not found.layouts:
+            runner.faults[min(runner.faults)].raise_error()
+        survey = _as_survey(found)
         thumbnails = survey.thumbnails()
         if thumbnails is not None:
             others = survey.only(~thumbnails)
-            if self._sizes_would_shrink(survey, others):
-                for place in np.flatnonzero(thumbnails):
-                    cause = _too_small(survey.facts[place].side, others.shortest_side)
-                    extraction.reject(indices[place], ValueError(cause))
+            if not _have_equal_scales(self._settled_by(survey), self._settled_by(others)):
+                for place in np.array(sorted(found.layouts))[thumbnails].tolist():
+                    cause = _too_small(found.layouts[place].side, others.shortest_side)
+                    runner.reject(Fault(place, runner.image(place), ValueError(cause)))
                 survey = others
         self._settle(survey)
-        self._learn_pixel_sizes(extraction)
-        self.image_side_ = survey.usual_side()
+        self._learn_pixel_sizes(runner)
+        self.image_side_: int | None = survey.usual_side()
 
-    def _shallow_copy(self) -> Self:
-        twin = object.__new__(type(self))  # copy.copy goes the long way, through __getstate__
-        twin.__dict__.update(vars(self))
+    def _settled_by(self, survey: Survey) -> Self:
+        """Return a copy with the fitted attributes that a survey would give it."""
+        twin = changed_copy(self)
+        twin._settle(survey)
         return twin
 
-    def _sizes_would_shrink(self, survey: Survey, others: Survey) -> bool:
-        with_them, without = self._shallow_copy(), self._shallow_copy()
-        with_them._settle(survey)
-        without._settle(others)
-        return with_them._feature_names() != without._feature_names() or not np.array_equal(
-            getattr(with_them, "r_", ()), getattr(without, "r_", ())
-        )
-
-    def _as_table(self, extraction: Extraction, rows: dict[int, bytes]) -> np.ndarray:
-        n_images = len(extraction.images)
-        if extraction.faults:
-            warn_of_faults(extraction.faults, extraction.images)
+    def _as_table(self, runner: Runner, rows: dict[int, bytes]) -> np.ndarray:
+        if runner.faults:
             blank = np.full(len(self._feature_names()), np.nan).tobytes()
-            rows |= dict.fromkeys(extraction.faults, blank)
-        return _join([rows[index] for index in range(n_images)])
+            rows |= dict.fromkeys(runner.faults, blank)
+        return as_table(map(rows.__getitem__, range(runner.n_images)))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -209,22 +185,12 @@ class FeatureExtractor(ImageTransformer):
                 f"from an image to an image; got {step!r}"
             )
 
-    def _reading(self) -> Reading:
-        step, reading = self.preprocess, super()._reading()
-        normalizes = type(step) is ImageNormalizer  # a subclass may do anything
+    def _own_reading(self) -> dict[str, object]:
+        step = self.preprocess
+        if type(step) is ImageNormalizer:  # a subclass may do anything
+            return step._own_reading() | {"foreground": self._foreground()}
         function = partial(_transform_alone, step) if hasattr(step, "fit_transform") else step
-        return reading._replace(
-            normalization=step._normalization() if normalizes else None,
-            function=None if normalizes else function,
-            any_bands=self._takes_any_bands and not (normalizes or reading.as_in_0_1),
-            foreground=None if reading.as_in_0_1 else self._foreground(),
-            strip_margins=self._strips_margins and not reading.as_in_0_1,
-        )
-
-    def _upgrade_from_0_1(self) -> None:
-        super()._upgrade_from_0_1()
-        if self._stored_by_0_1:
-            self.image_side_ = None
+        return {"function": function, "foreground": self._foreground()}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "pixel_size_range_")
@@ -235,61 +201,32 @@ class FeatureExtractor(ImageTransformer):
         return tags
 
 
-class _SurveyTask:
-    """Survey pictures and, while they are in memory, measure them as ``fit`` will probably decide.
-
-    The guess is what the first chunk alone would settle. Rows that it got wrong are made again.
-    """
-
-    def __init__(self, extractor: FeatureExtractor, *, measure: bool) -> None:
-        self._extractor = extractor if measure else None
-        self._surveying = extractor._survey_measurement()
-        self._guess: Measurement | None = None
-
-    def __call__(self, pictures: list[LazyPicture], cache: Measurements) -> list[Any]:
-        """Return for each picture its facts, its survey row, the guess's key and its row."""
-        facts = find_facts(pictures, cache)
-        extras: list[Any] = [None] * len(pictures)
-        if self._surveying is not None:
-            extras = find_rows(pictures, self._surveying, cache, facts)
-            facts = [
-                e if isinstance(e, Exception) else f for f, e in zip(facts, extras, strict=True)
-            ]
-        guess, key = self._guess or self._make_guess(facts, extras), None
-        rows: list[Any] = [None] * len(pictures)
-        if guess is not None:
-            key, rows = guess.key(), find_rows(pictures, guess, cache, facts)
-        # A row's fault is found again later, unless it was the guess that was wrong.
-        return [
-            (known, extra, key if type(row) is bytes else None, row)
-            if type(known) is Facts
-            else known
-            for known, extra, row in zip(facts, extras, rows, strict=True)
-        ]
-
-    def _make_guess(self, facts: list[Any], extras: list[Any]) -> Measurement | None:
-        surveyed = [pair for pair in zip(facts, extras, strict=True) if type(pair[0]) is Facts]
-        if self._extractor is not None and surveyed:
-            extractor = self._extractor._shallow_copy()
-            try:
-                extractor._settle(_as_survey(surveyed))
-            except ValueError:  # the whole collection may yet settle
-                return None
-            self._guess = extractor._measurement()
-        return self._guess
+Extractor = TypeVar("Extractor", bound=FeatureExtractor)
 
 
-def _rows_task(measurement: Measurement, pictures: list[LazyPicture], cache: Measurements) -> Any:
-    return find_rows(pictures, measurement, cache)
+def changed_copy(extractor: Extractor, **attributes: object) -> Extractor:
+    """Return a shallow copy, fitted if the extractor is, with some attributes changed."""
+    twin = object.__new__(type(extractor))  # copy and set_params take longer than a small image
+    vars(twin).update(vars(extractor), **attributes)
+    return twin
 
 
-def _as_survey(surveyed: list[Any]) -> Survey:
-    table = None if surveyed[0][1] is None else _join([found[1] for found in surveyed])
-    return Survey([found[0] for found in surveyed], table)
+def measure_leniently(extractor: FeatureExtractor, X: Images) -> tuple[np.ndarray, dict[int, str]]:
+    """Return a fitted extractor's table, with NaN for bad images, and what is wrong with each."""
+    runner = extractor._start(X, reset=False, skip_faults=True)
+    table = extractor._as_table(runner, runner.run(Job(measurement=extractor._measurement())).rows)
+    return table, {place: fault.cause for place, fault in runner.faults.items()}
 
 
-def _join(rows: list[bytes]) -> np.ndarray:
-    return np.frombuffer(bytearray().join(rows)).reshape(len(rows), -1)
+def _as_survey(found: Found) -> Survey:
+    places = sorted(found.layouts)
+    table = as_table(found.rows[place] for place in places) if found.rows else None
+    return Survey([found.layouts[place] for place in places], table)
+
+
+def _have_equal_scales(one: FeatureExtractor, other: FeatureExtractor) -> bool:
+    equal_sizes = np.array_equal(getattr(one, "r_", ()), getattr(other, "r_", ()))
+    return equal_sizes and one._feature_names() == other._feature_names()
 
 
 def _too_small(side: int, usual_side: int) -> str:
@@ -299,6 +236,6 @@ def _too_small(side: int, usual_side: int) -> str:
     )
 
 
-def _transform_alone(transformer: Any, image: np.ndarray) -> Any:
+def _transform_alone(transformer: TransformerMixin, image: np.ndarray) -> ArrayLike:
     with config_context(transform_output="default"):
         return clone(transformer, safe=False).fit_transform(image[np.newaxis])[0]

@@ -1,22 +1,25 @@
 """Box counts of a brightness surface or of a shape."""
 
+from dataclasses import KW_ONLY, dataclass
 from statistics import median_low
 from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skfractal._images.batch import Measurement
+from skfractal._images.measuring import Measurement
 from skfractal._images.shapes import Foreground
 from skfractal._kernels.boxes.grid import Boxes
 from skfractal._kernels.tones import Tones
 from skfractal._parameters import check_choice, check_number
-from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
+from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._brightness_scale import BrightnessScale, settle_scale, tone_rows
 from skfractal.features._counting import (
     Edges,
     Output,
     Side,
     cube_rows,
+    cube_scans,
     longest_side_rows,
     shape_rows,
 )
@@ -28,7 +31,6 @@ from skfractal.features._scales import (
     with_ndim_doc,
 )
 from skfractal.features._survey import Survey
-from skfractal.io._checks import Crop
 
 Method = Literal["differential", "binary"]
 
@@ -41,6 +43,7 @@ _SINGLE_NAMES = {"dimension": "box_dimension", "r2": "box_r2"}
 
 @with_base_parameters
 @with_ndim_doc
+@dataclass(eq=False, repr=False)
 class BoxCountingFeatures(FeatureExtractor):
     r"""Count the boxes of each size that cover an image.
 
@@ -111,42 +114,17 @@ class BoxCountingFeatures(FeatureExtractor):
     array([[1.]])
     """
 
-    def __init__(
-        self,
-        r: Any = None,
-        pj: float = 1.0,
-        output: Output = "log_counts",
-        edges: Edges = "auto",
-        data_range: float | None = None,
-        *,
-        method: Method = "differential",
-        threshold: float | None = None,
-        foreground: Foreground = "auto",
-        n_offsets: int = 1,
-        ndim: Literal[1, 2, 3] = 2,
-        preprocess: Any = None,
-        on_error: OnError = "raise",
-        pixel_size: float | None = None,
-        channel_axis: int | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        crop: Crop = "auto",
-        page: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            preprocess, on_error, pixel_size, channel_axis, image_shape, crop, page, n_jobs, verbose
-        )
-        self.r = r
-        self.pj = pj
-        self.output = output
-        self.edges = edges
-        self.data_range = data_range
-        self.method = method
-        self.threshold = threshold
-        self.foreground = foreground
-        self.n_offsets = n_offsets
-        self.ndim = ndim
+    r: ArrayLike | None = None
+    pj: float = 1.0
+    output: Output = "log_counts"
+    edges: Edges = "auto"
+    data_range: float | None = None
+    _: KW_ONLY
+    method: Method = "differential"
+    threshold: float | None = None
+    foreground: Foreground = "auto"
+    n_offsets: int = 1
+    ndim: int = 2
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -188,7 +166,7 @@ class BoxCountingFeatures(FeatureExtractor):
         elif survey.table is not None and survey.table.any():
             side = median_low(survey.table[survey.table > 0].astype(int).tolist())
         elif self._has_sizes_for_each_shape():
-            side = max(max(facts.shape) for facts in survey.kinds)
+            side = max(max(layout.shape) for layout in survey.kinds)
         self.data_range_, self.data_range_from_dtype_ = scale[:2]
         self.brightness_seen_: dict[str, Any] = dict(zip(scale._fields[2:], scale[2:], strict=True))
 
@@ -219,7 +197,7 @@ class BoxCountingFeatures(FeatureExtractor):
         seen = self.data_range_, self.data_range_from_dtype_
         scale = BrightnessScale(*seen, **self.brightness_seen_)
         white = scale if self.data_range is None else float(self.data_range)
-        return Measurement(cube_rows, (white, grids, float(self.pj), self.output))
+        return Measurement(cube_rows, (white, grids, float(self.pj), self.output), cube_scans)
 
     def _foreground(self) -> Foreground | None:
         return self.foreground if self.method == "binary" else None
@@ -227,8 +205,3 @@ class BoxCountingFeatures(FeatureExtractor):
     def _side(self) -> Side:
         threshold = None if self.threshold is None else float(self.threshold)
         return Side(threshold, is_dark=self.foreground == "dark")
-
-    def _upgrade_from_0_1(self) -> None:
-        super()._upgrade_from_0_1()
-        if self._stored_by_0_1:
-            self.foreground, self.brightness_seen_ = "bright", {}

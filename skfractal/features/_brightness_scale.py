@@ -10,15 +10,13 @@ An image that those rules would make unlike all of training is read on the one u
 makes it like them. If there is no such scale, or there are several, it is refused.
 """
 
-from math import floor, log2, prod
+from math import floor, log2
 from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._images.batch import Batch
-from skfractal._kernels.stack import refuse
+from skfractal._kernels.stack import Stack, refuse
 from skfractal._kernels.tones import Tones, read_tones
-from skfractal.features._scales import WORTH_STORING
 
 _WHITE_8, _WHITE_12, _WHITE_16 = 255.0, 4095.0, 65535.0
 _STRETCHED = 257
@@ -77,18 +75,16 @@ class _Image(NamedTuple):
         return _fits(data_range, self.low, self.high)
 
 
-def tone_rows(batch: Batch) -> np.ndarray:
-    """Return the ``Tones`` of each picture as a row."""
-    if prod(batch.shape) < WORTH_STORING:
-        return np.transpose(read_tones(batch.grey))
-    return np.array([row for (row,) in batch.scan(_scan_tones)])
+def tone_rows(stack: Stack) -> np.ndarray:
+    """Return the ``Tones`` of each image as a row."""
+    return np.transpose(read_tones(stack.grey()))
 
 
-def ranges_of(batch: Batch, scale: BrightnessScale) -> np.ndarray:
-    """Return the value that counts as white in each picture."""
-    if batch.white in (1, _WHITE_8) and not scale.is_narrow:
-        return np.full(len(batch), batch.white)
-    return data_ranges(Tones(*tone_rows(batch).T), scale)
+def ranges_of(stack: Stack, scale: BrightnessScale) -> np.ndarray:
+    """Return the value that counts as white in each image."""
+    if stack.white in (1, _WHITE_8) and not scale.is_narrow:
+        return np.full(len(stack.pixels), stack.white)
+    return data_ranges(read_tones(stack.grey()), scale)
 
 
 def settle_scale(tones: Tones) -> BrightnessScale:
@@ -125,10 +121,6 @@ def data_ranges(tones: Tones, scale: BrightnessScale) -> np.ndarray:
         "images like it, or set data_range",
     )
     return ranges
-
-
-def _scan_tones(batch: Batch) -> list[tuple[np.ndarray]]:
-    return [(row,) for row in np.transpose(read_tones(batch.grey))]
 
 
 def _range_of_training(lows: np.ndarray, highs: np.ndarray) -> float:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._images.batch import Batch
+from skfractal._images.measuring import Piece, Scan
 from skfractal._kernels.octaves.walk import check_room, pixel_size
-from skfractal._kernels.stack import refuse
+from skfractal._kernels.stack import Stack, refuse
 
 USUAL_OCTAVES = 5
 ROOMY_SIDE = 24
@@ -20,14 +20,20 @@ def octaves_that_fit(side: int) -> np.ndarray:
     return np.arange(max(roomy, 2))
 
 
-def rows_by_octave(batch: Batch, family: Any) -> np.ndarray:
-    """Return a family's rows, from a scan that a search over ``octaves`` can share.
+def scan_by_octave(family: Any, shape: tuple[int, ...]) -> Scan:
+    """Return a family's scan, which a search over ``octaves`` can share.
 
-    The family has ``octaves``, and ``measure(batch)``, which yields (column, image) for each.
+    The family has ``octaves``, and ``measure(stack)``, which yields (column, image) for each.
     """
-    check_room(batch.shape, family.octaves[-1])
-    scanned, wanted = _widened(family, min(batch.shape))
-    table = np.array([row for (row,) in batch.scan(_scan, scanned)])[:, wanted]
+    check_room(shape, family.octaves[-1])
+    return Scan(_scan, (_widened(family, min(shape))[0],))
+
+
+def rows_by_octave(
+    found: dict[Scan, list[Piece]], family: Any, shape: tuple[int, ...]
+) -> np.ndarray:
+    wanted = _widened(family, min(shape))[1]
+    table = np.array([row for (row,) in found[scan_by_octave(family, shape)]])[:, wanted]
     refuse(np.isnan(table).any(axis=1), "too little of it is visible; mask less")
     return table
 
@@ -41,5 +47,5 @@ def _widened(family: Any, side: int) -> tuple[Any, np.ndarray]:
     return scanned, np.flatnonzero([column in wanted for column in scanned.columns()])
 
 
-def _scan(batch: Batch, family: Any) -> Iterator[tuple[np.ndarray]]:
-    return zip(np.vstack(list(family.measure(batch))).T)
+def _scan(stack: Stack, family: Any) -> Iterator[tuple[np.ndarray]]:
+    return zip(np.vstack(list(family.measure(stack))).T)

@@ -1,4 +1,4 @@
-"""From a batch of pictures to its box counts: of cubes over a surface, or boxes over a shape."""
+"""From a stack of images to its box counts: of cubes over a surface, or boxes over a shape."""
 
 from functools import reduce
 from math import prod
@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from skfractal._images.batch import Batch
+from skfractal._images.measuring import Piece, Scan
 from skfractal._kernels.boxes.cubes import count_cubes, narrow
 from skfractal._kernels.boxes.extrema import SLAB_BYTES, Extrema, find_extrema
 from skfractal._kernels.boxes.grid import Boxes, refuse_by_size
 from skfractal._kernels.boxes.occupied import count_occupied_boxes
 from skfractal._kernels.boxes.shapes import as_shapes, longest_sides, shape_bounds, two_values
-from skfractal._kernels.chunks import Part, in_chunks, in_groups, select
+from skfractal._kernels.chunks import Part, in_groups, select, slices
 from skfractal._kernels.lines import fit_lines, fit_slopes
 from skfractal._kernels.stack import Stack, refuse
 from skfractal.features._brightness_scale import BrightnessScale, ranges_of
@@ -31,40 +31,34 @@ class Side(NamedTuple):
     is_dark: bool
 
 
+def cube_scans(
+    shape: tuple[int, ...], white: BrightnessScale | float, grids: tuple[Boxes, ...], *_: object
+) -> list[Scan]:
+    is_stored = prod(shape) >= WORTH_STORING
+    return [Scan(_scan_extrema, (white, boxes, is_stored), is_stored) for boxes in grids]
+
+
 def cube_rows(
-    batch: Batch,
+    found: dict[Scan, list[Piece]],
+    shape: tuple[int, ...],
     white: BrightnessScale | float,
     grids: tuple[Boxes, ...],
     pj: float,
     output: Output,
 ) -> np.ndarray:
-    """Count the cubes that cover each picture's brightness, averaged over the grids."""
-    ranges = np.full(len(batch), white) if isinstance(white, float) else ranges_of(batch, white)
+    """Count the cubes that cover each image's brightness, averaged over the grids."""
     r = np.array(grids[0].r)
-
-    def from_scans(part: Part, data_range: float) -> np.ndarray:
-        alike = batch.only(np.arange(len(batch))[part].tolist())
-        counts = np.zeros((len(alike), len(r)))
-        for boxes in grids:
-            for i, (to_8_bit, *extrema) in enumerate(alike.scan(_scan_each, boxes, data_range)):
-                counts[i] += count_cubes(Extrema(*extrema), to_8_bit, pj / r)[0]
-        return counts
-
-    if prod(batch.shape) >= WORTH_STORING:
-        return _as_output(in_groups(ranges.tolist(), from_scans) / len(grids), r, output)
-
-    stack, to_8_bit = narrow(batch.grey, 255 / ranges)
-
-    def from_pixels(chunk: slice) -> np.ndarray:
-        extrema = (find_extrema(select(stack, chunk), boxes) for boxes in grids)
-        return reduce(np.add, (count_cubes(found, to_8_bit[chunk], pj / r) for found in extrema))
-
-    counts = np.concatenate(in_chunks(len(batch), SLAB_BYTES / stack.pixels[0].nbytes, from_pixels))
-    return _as_output(counts / len(grids), r, output)
+    counts = [
+        np.concatenate(
+            [count_cubes(Extrema(*rest), to_8_bit, pj / r) for to_8_bit, *rest in pieces]
+        )
+        for pieces in found.values()
+    ]
+    return _as_output(reduce(np.add, counts) / len(grids), r, output)
 
 
 def shape_rows(
-    batch: Batch,
+    stack: Stack,
     side: Side,
     r: tuple[int, ...],
     default_sizes: bool,
@@ -77,7 +71,7 @@ def shape_rows(
     With the default sizes, each grid is shifted by another share of its box. Grids that all start
     at the shape's corner would err alike, which tilts the line.
     """
-    shapes = _shapes_of(batch, side)
+    shapes = _shapes_of(stack, side)
     rule: Literal["shape", "rescale", "keep"] = "shape" if edges == "auto" else edges
     bounds = shape_bounds(shapes.pixels)
 
@@ -96,21 +90,23 @@ def shape_rows(
     return count(slice(None), r)
 
 
-def longest_side_rows(batch: Batch, side: Side) -> np.ndarray:
+def longest_side_rows(stack: Stack, side: Side) -> np.ndarray:
     """Return the longest side of each picture's shape, as a column."""
-    return longest_sides(shape_bounds(_shapes_of(batch, side).pixels))[:, np.newaxis]
+    return longest_sides(shape_bounds(_shapes_of(stack, side).pixels))[:, np.newaxis]
 
 
-def _scan_each(batch: Batch, boxes: Boxes, data_range: float) -> list[tuple[np.ndarray, ...]]:
-    stack, to_8_bit = narrow(batch.grey, np.full(len(batch), 255 / data_range))
-    return in_chunks(
-        len(batch), 1, lambda one: (to_8_bit[one], *find_extrema(select(stack, one), boxes))
-    )
+def _scan_extrema(
+    stack: Stack, white: BrightnessScale | float, boxes: Boxes, one_by_one: bool
+) -> list[Piece]:
+    n_images = len(stack.pixels)
+    ranges = np.full(n_images, white) if isinstance(white, float) else ranges_of(stack, white)
+    stack, to_8_bit = narrow(stack, 255 / ranges)
+    parts = slices(n_images, 1 if one_by_one else SLAB_BYTES / stack.pixels[0].nbytes)
+    return [(to_8_bit[part], *find_extrema(select(stack, part), boxes)) for part in parts]
 
 
-def _shapes_of(batch: Batch, side: Side) -> Stack:
-    stack = batch.grey
-    thresholds = np.full(len(batch), 0.0 if stack.is_binary else side.threshold or 0.0)
+def _shapes_of(stack: Stack, side: Side) -> Stack:
+    thresholds = np.full(len(stack.pixels), 0.0 if stack.is_binary else side.threshold or 0.0)
     if not stack.is_binary and side.threshold is None:
         low, high = two_values(stack)
         refuse(

@@ -1,17 +1,19 @@
 """Multifractal detrended fluctuation analysis."""
 
-from typing import Any, Literal, get_args
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skfractal._images.batch import Batch, Measurement
+from skfractal._images.measuring import Measurement
 from skfractal._kernels.detrending.fluctuations import log_fluctuations
 from skfractal._kernels.lines import fit_slopes
+from skfractal._kernels.stack import Stack
 from skfractal._parameters import as_numbers, check_choice, check_number
-from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
+from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._scales import MAX_SIZES, as_orders, labels
 from skfractal.features._survey import Survey
-from skfractal.io._checks import Crop
 
 Output = Literal["exponents", "log_fluctuations"]
 
@@ -21,6 +23,7 @@ _MAX_SIZE = 2**31  # signals are far longer than images are wide
 
 
 @with_base_parameters
+@dataclass(eq=False, repr=False)
 class DetrendedFluctuations(FeatureExtractor):
     r"""The generalized Hurst exponents h(q) of signals, images or volumes, by MF-DFA.
 
@@ -82,32 +85,12 @@ class DetrendedFluctuations(FeatureExtractor):
     ['h_q0', 'h_q2']
     """
 
-    def __init__(
-        self,
-        q: Any = None,
-        r: Any = None,
-        order: int = 1,
-        ndim: Literal[1, 2, 3] = 2,
-        *,
-        output: Output = "exponents",
-        preprocess: Any = None,
-        on_error: OnError = "raise",
-        pixel_size: float | None = None,
-        channel_axis: int | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        crop: Crop = "auto",
-        page: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            preprocess, on_error, pixel_size, channel_axis, image_shape, crop, page, n_jobs, verbose
-        )
-        self.q = q
-        self.r = r
-        self.order = order
-        self.ndim = ndim
-        self.output = output
+    q: ArrayLike | None = None
+    r: ArrayLike | None = None
+    order: int = 1
+    ndim: int = 2
+    _: KW_ONLY
+    output: Output = "exponents"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -155,9 +138,9 @@ class DetrendedFluctuations(FeatureExtractor):
 
 
 def _detrended(
-    batch: Batch, q: tuple[float, ...], r: tuple[int, ...], order: int, output: Output
+    stack: Stack, q: tuple[float, ...], r: tuple[int, ...], order: int, output: Output
 ) -> np.ndarray:
-    curves = log_fluctuations(batch.grey, np.array(q), np.array(r), order)
+    curves = log_fluctuations(stack, np.array(q), np.array(r), order)
     if output == "exponents":
         return fit_slopes(np.array(r), curves)
-    return curves.reshape(len(batch), -1)
+    return curves.reshape(len(stack.pixels), -1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skfractal._images.batch import Measurement
+from skfractal._images.measuring import Measurement
 from skfractal._kernels.masses.partition import Partition
 from skfractal.features._base import with_base_parameters
 from skfractal.features._multifractal import MultifractalExtractor, with_multifractal_doc

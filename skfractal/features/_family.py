@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from skfractal._images.batch import Batch
+from skfractal._images.measuring import Piece, Scan
 from skfractal._kernels.octaves.left_out import LeftOut
+from skfractal._kernels.stack import Stack
 
 
 class Column(NamedTuple):
@@ -23,16 +24,19 @@ class Family(Protocol):
 
     def columns(self) -> list[Column]: ...
 
-    def rows(self, batch: Batch) -> np.ndarray:
+    def scans(self, shape: tuple[int, ...]) -> list[Scan]:
+        """Return the scans that images of a shape need."""
+
+    def rows(self, found: dict[Scan, list[Piece]], shape: tuple[int, ...]) -> np.ndarray:
         """Return a row for each image."""
 
     def window_rows(
-        self, batch: Batch, window: tuple[int, int], strips: Sequence[np.ndarray], lefts: np.ndarray
+        self, stack: Stack, window: tuple[int, int], strips: Sequence[np.ndarray], lefts: np.ndarray
     ) -> Iterator[np.ndarray]:
-        """Yield (top, left, column) for each strip of tops, in the batch's only image.
+        """Yield (top, left, column) for each strip of tops, in the stack's only image.
 
         A window that cannot be measured has a row of NaN.
         """
 
-    def rows_without(self, batch: Batch, windows: LeftOut) -> np.ndarray:
+    def rows_without(self, stack: Stack, windows: LeftOut) -> np.ndarray:
         """Return the image's row without each window in turn; not finite if too little is left."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skfractal._images.batch import Measurement
+from skfractal._images.measuring import Measurement
 from skfractal._kernels.lines import fit_lines
 from skfractal._kernels.masses.partition import Partition
 from skfractal.features._base import with_base_parameters

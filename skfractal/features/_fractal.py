@@ -1,15 +1,18 @@
 """Multifractal statistics of an image's edges, ridges and spots: the features that predict."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skfractal._images.batch import Batch, Measurement
+from skfractal._images.measuring import Measurement, Piece, Scan
 from skfractal._kernels.octaves.blocks import MEASURES
+from skfractal._kernels.stack import Stack
 from skfractal._kernels.tones import Tones
 from skfractal._parameters import as_numbers, check_choice, check_number
-from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
+from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._brightness_scale import BrightnessScale, settle_scale, tone_rows
 from skfractal.features._by_octave import octaves_that_fit
 from skfractal.features._colour import Colour
@@ -17,7 +20,8 @@ from skfractal.features._family import Column, Family
 from skfractal.features._structure import Structure
 from skfractal.features._survey import Survey
 from skfractal.features._texture import Texture
-from skfractal.io._checks import Crop
+
+Margins = Literal["auto", "keep"]
 
 MAX_OCTAVES = 12
 
@@ -25,6 +29,7 @@ _WINDOWS_IN_A_STRIP = 2**15
 
 
 @with_base_parameters
+@dataclass(eq=False, repr=False)
 class FractalFeatures(FeatureExtractor):
     r"""Describe a texture by how its edges, ridges and spots fill space, octave by octave.
 
@@ -85,6 +90,9 @@ class FractalFeatures(FeatureExtractor):
         share of a pixel (``o1_saddle_share``), and how far edges stay parallel or square to each
         other (``o1_parallel_r8``). They find small defects and help most models. They cost
         nearly as much as the rest, ignore ``measures``, and the extremes grow with an image's size.
+    margins : {"auto", "keep"}, default="auto"
+        "auto" leaves out a plain margin, as padding, letterboxing and turning leave around a
+        picture; :func:`skfractal.inspection.find_repairs` shows it. "keep" measures it.
     {base_parameters}
 
     Attributes
@@ -121,49 +129,27 @@ class FractalFeatures(FeatureExtractor):
     ['o1_contrast', 'o1_edge_q0.5_r1', 'o1_edge_q0.5_r2', 'o1_edge_with_saddle']
     """
 
-    _takes_any_bands = True
-    _strips_margins = True
-
-    def __init__(
-        self,
-        measures: Any = None,
-        octaves: Any = None,
-        directional: bool = False,
-        data_range: float | None = None,
-        *,
-        brightness: bool = False,
-        colour: bool = True,
-        extended: bool = False,
-        preprocess: Any = None,
-        on_error: OnError = "raise",
-        pixel_size: float | None = None,
-        channel_axis: int | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        crop: Crop = "auto",
-        page: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            preprocess, on_error, pixel_size, channel_axis, image_shape, crop, page, n_jobs, verbose
-        )
-        self.measures = measures
-        self.octaves = octaves
-        self.directional = directional
-        self.data_range = data_range
-        self.brightness = brightness
-        self.colour = colour
-        self.extended = extended
+    measures: Sequence[str] | None = None
+    octaves: ArrayLike | None = None
+    directional: bool = False
+    data_range: float | None = None
+    _: KW_ONLY
+    brightness: bool = False
+    colour: bool = True
+    extended: bool = False
+    margins: Margins = "auto"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         for name in ("directional", "brightness", "colour", "extended"):
             check_choice(getattr(self, name), name, (False, True))
         check_number(self.data_range, "data_range", 0, exclusive=True, optional=True)
+        check_choice(self.margins, "margins", get_args(Margins))
         _as_measures(self.measures)
         _as_octaves(self.octaves)
 
     def _settle(self, survey: Survey) -> None:
+        self._absolute_contrast = False
         self.measures_ = _as_measures(self.measures)
         given = _as_octaves(self.octaves)
         self.octaves_ = octaves_that_fit(survey.shortest_side) if given is None else given
@@ -180,19 +166,17 @@ class FractalFeatures(FeatureExtractor):
     def _survey_measurement(self) -> Measurement | None:
         return Measurement(tone_rows) if self.brightness and self.data_range is None else None
 
-    def _upgrade_from_0_1(self) -> None:
-        super()._upgrade_from_0_1()
-        if self.__sklearn_is_fitted__():
-            self.n_bands_ = 1
-            known = {"data_range": self.data_range_, "from_dtype": self.data_range_from_dtype_}
-            self._scale = known if self.data_range is None else None
+    def _own_reading(self) -> dict[str, object]:
+        settings = super()._own_reading()
+        keeps_bands = "normalization" not in settings
+        return settings | {"keeps_bands": keeps_bands, "strips_margins": self.margins == "auto"}
 
     def _families(self) -> tuple[Family, ...]:
         scale: BrightnessScale | float | None = None
-        if self.brightness or self._stored_by_0_1:
+        if self.brightness or self._absolute_contrast:
             scale = BrightnessScale(**self._scale) if self._scale else self.data_range_
         octaves, directional = tuple(self.octaves_.tolist()), bool(self.directional)
-        texture = Texture(octaves, self.measures_, directional, self._stored_by_0_1, scale)
+        texture = Texture(octaves, self.measures_, directional, self._absolute_contrast, scale)
         structure = [Structure(octaves)] if self.extended else []
         colour = [Colour(octaves, self.n_bands_)] if self.n_bands_ > 1 else []
         return texture, *structure, *colour
@@ -204,10 +188,10 @@ class FractalFeatures(FeatureExtractor):
         return [column.name for column in self._columns()]
 
     def _measurement(self) -> Measurement:
-        return Measurement(_rows, self._families())
+        return Measurement(_rows, self._families(), _scans)
 
     def _window_rows(
-        self, batch: Batch, window: tuple[int, int], tops: np.ndarray, lefts: np.ndarray
+        self, stack: Stack, window: tuple[int, int], tops: np.ndarray, lefts: np.ndarray
     ) -> Iterator[np.ndarray]:
         """Yield the rows of a grid of windows on one picture, a strip at a time.
 
@@ -217,7 +201,7 @@ class FractalFeatures(FeatureExtractor):
         height = max(_WINDOWS_IN_A_STRIP // len(lefts), 1)
         strips = np.split(np.asarray(tops), range(height, len(tops), height))
         families = [
-            f.window_rows(batch, window, strips, np.asarray(lefts)) for f in self._families()
+            f.window_rows(stack, window, strips, np.asarray(lefts)) for f in self._families()
         ]
         for parts in zip(*families, strict=True):
             rows = np.concatenate(parts, axis=-1)
@@ -225,8 +209,12 @@ class FractalFeatures(FeatureExtractor):
             yield rows
 
 
-def _rows(batch: Batch, *families: Family) -> np.ndarray:
-    return np.hstack([family.rows(batch) for family in families])
+def _scans(shape: tuple[int, ...], *families: Family) -> list[Scan]:
+    return [scan for family in families for scan in family.scans(shape)]
+
+
+def _rows(found: dict[Scan, list[Piece]], shape: tuple[int, ...], *families: Family) -> np.ndarray:
+    return np.hstack([family.rows(found, shape) for family in families])
 
 
 def _as_measures(measures: Any) -> tuple[str, ...]:

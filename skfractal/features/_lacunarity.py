@@ -1,22 +1,24 @@
 """How gappy an image is at each scale."""
 
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skfractal._images.batch import Batch, Measurement
+from skfractal._images.measuring import Measurement
 from skfractal._images.shapes import Foreground
 from skfractal._kernels.boxes.gliding import lacunarity
-from skfractal.features._base import FeatureExtractor, OnError, with_base_parameters
+from skfractal._kernels.stack import Stack
+from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._scales import as_sizes, sizes_that_fit, with_ndim_doc
 from skfractal.features._survey import Survey
-from skfractal.io._checks import Crop
 
 _DEFAULT_SIZES = {1: 2 ** np.arange(1, 11), 2: 2 ** np.arange(1, 7), 3: 2 ** np.arange(1, 6)}
 
 
 @with_base_parameters
 @with_ndim_doc
+@dataclass(eq=False, repr=False)
 class Lacunarity(FeatureExtractor):
     r"""Gliding-box lacunarity of grey or binary images, signals or volumes.
 
@@ -48,26 +50,9 @@ class Lacunarity(FeatureExtractor):
     array([[2., 1.]])
     """
 
-    def __init__(
-        self,
-        r: Any = None,
-        *,
-        ndim: Literal[1, 2, 3] = 2,
-        preprocess: Any = None,
-        on_error: OnError = "raise",
-        pixel_size: float | None = None,
-        channel_axis: int | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        crop: Crop = "auto",
-        page: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            preprocess, on_error, pixel_size, channel_axis, image_shape, crop, page, n_jobs, verbose
-        )
-        self.r = r
-        self.ndim = ndim
+    r: ArrayLike | None = None
+    _: KW_ONLY
+    ndim: int = 2
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -90,5 +75,5 @@ class Lacunarity(FeatureExtractor):
         return Measurement(_lacunarities, (tuple(self.r_.tolist()),))
 
 
-def _lacunarities(batch: Batch, r: tuple[int, ...]) -> np.ndarray:
-    return lacunarity(batch.grey, np.array(r))
+def _lacunarities(stack: Stack, r: tuple[int, ...]) -> np.ndarray:
+    return lacunarity(stack, np.array(r))

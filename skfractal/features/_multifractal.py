@@ -1,16 +1,18 @@
 """The base of the extractors that read the partition function Z(q, r)."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skfractal._images.batch import Measurement
+from skfractal._images.measuring import Measurement
 from skfractal._images.shapes import Foreground
 from skfractal._kernels.boxes.grid import Boxes
 from skfractal._parameters import check_choice
 from skfractal._public import with_shared_doc
-from skfractal.features._base import FeatureExtractor, OnError
+from skfractal.features._base import FeatureExtractor
 from skfractal.features._scales import (
     SIGNAL_SIZES,
     VOLUME_SIZES,
@@ -19,8 +21,7 @@ from skfractal.features._scales import (
     sizes_that_fit,
 )
 from skfractal.features._survey import Survey
-from skfractal.features._weighing import Weighing, partition_rows
-from skfractal.io._checks import Crop
+from skfractal.features._weighing import Weighing, partition_rows, partition_scans
 
 Edges = Literal["auto", "rescale", "keep", "centred"]
 
@@ -55,36 +56,18 @@ r_ : ndarray
 )
 
 
+@dataclass(eq=False, repr=False)
 class MultifractalExtractor(FeatureExtractor):
     """An extractor of orders ``q`` over sizes ``r``; all of them share one scan of an image."""
 
     _default_q: ClassVar[np.ndarray]
     _centres_boxes: ClassVar[bool] = True
 
-    def __init__(
-        self,
-        q: Any = None,
-        r: Any = None,
-        edges: Edges = "auto",
-        *,
-        ndim: Literal[1, 2, 3] = 2,
-        preprocess: Any = None,
-        on_error: OnError = "raise",
-        pixel_size: float | None = None,
-        channel_axis: int | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        crop: Crop = "auto",
-        page: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            preprocess, on_error, pixel_size, channel_axis, image_shape, crop, page, n_jobs, verbose
-        )
-        self.q = q
-        self.r = r
-        self.edges = edges
-        self.ndim = ndim
+    q: ArrayLike | None = None
+    r: ArrayLike | None = None
+    edges: Edges = "auto"
+    _: KW_ONLY
+    ndim: int = 2
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -117,5 +100,7 @@ class MultifractalExtractor(FeatureExtractor):
             weighing = weighing._replace(centred_r=tuple(map(round, grid.r)))
         weighing = weighing._replace(only_shapes=self.edges == "centred")
         return Measurement(
-            partition_rows, (weighing, columns, tuple(q.tolist()), with_alpha, *settings)
+            partition_rows,
+            (weighing, columns, tuple(q.tolist()), with_alpha, *settings),
+            partition_scans,
         )

@@ -1,29 +1,31 @@
 """Removing slow changes of brightness and contrast."""
 
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import get_config
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from skfractal._images.arrays import has_channels_first
-from skfractal._images.batch import find_facts
-from skfractal._images.extraction import Extraction
-from skfractal._images.pixels import Pixels
-from skfractal._images.reading import LazyPicture, Reading
-from skfractal._images.transformer import INPUT_PARAMETERS_DOC, ImageTransformer
+from skfractal._images.collection import Images
+from skfractal._images.estimator import INPUT_PARAMETERS_DOC, ImageEstimator
+from skfractal._images.reading import Reading
+from skfractal._images.runner import Job, Runner
 from skfractal._kernels.normalization import Normalization
+from skfractal._kernels.stack import Stack
 from skfractal._parameters import check_number
 from skfractal._public import with_shared_doc
-from skfractal._runtime.cache import Measurements
-from skfractal.io._checks import Crop
 
 _READING_PARAMETERS = ("pixel_size", "channel_axis", "image_shape", "crop", "page")
 MAX_WINDOW = 10_001
 
 
 @with_shared_doc(input_parameters=INPUT_PARAMETERS_DOC)
-class ImageNormalizer(ImageTransformer):
+@dataclass(eq=False, repr=False)
+class ImageNormalizer(TransformerMixin, ImageEstimator):
     """Give every neighbourhood of an image the same mean and standard deviation.
 
     A pixel x becomes ``mean + std * (x - m) / s``, rounded and clipped to uint8, where m and s are
@@ -52,43 +54,20 @@ class ImageNormalizer(ImageTransformer):
     array([128, 178,  78, 178,  78, 178], dtype=uint8)
     """
 
-    _output_container: str | None = None
+    window: int = 129
+    mean: float = 128
+    std: float = 50
 
-    def __init__(
-        self,
-        window: int = 129,
-        mean: float = 128,
-        std: float = 50,
-        *,
-        pixel_size: float | None = None,
-        channel_axis: int | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        crop: Crop = "auto",
-        page: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.window = window
-        self.mean = mean
-        self.std = std
-        self.pixel_size = pixel_size
-        self.channel_axis = channel_axis
-        self.image_shape = image_shape
-        self.crop = crop
-        self.page = page
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Images, y: object = None) -> Self:
         """Check the parameters, any arrays in X and the headers of its files."""
-        extraction = self._start(X, reset=True)
-        self._learn_pixel_sizes(extraction)
-        arrays = [index for index, picture in extraction.pictures.items() if picture.file is None]
-        as_given = super()._reading()._replace(pixel_size=None, sizes_seen=None)
-        Extraction(extraction.images, as_given).run(find_facts, arrays)
+        runner = self._start(X, reset=True, again=True)
+        arrays = [source.index for source in runner.sources() if source.file is None]
+        as_given = Reading(channel_axis=self.channel_axis)
+        Runner(runner.images, as_given).run(Job(layout=True), arrays)
+        self._learn_pixel_sizes(runner)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Images) -> np.ndarray | list[np.ndarray]:
         """Normalise each image by itself.
 
         Parameters
@@ -103,27 +82,26 @@ class ImageNormalizer(ImageTransformer):
             Flattened rows come back as rows. Under ``set_output``, other forms come back as the
             one column "image".
         """
-        found = self._start(X, reset=False).run(_pixels_task)
-        pictures = [found[index] for index in range(len(found))]
+        found = self._start(X, reset=False).run(Job(function=_as_image)).results
+        images = [found[place] for place in range(len(found))]
+        join = np.ma.stack if any(map(np.ma.isMaskedArray, images)) else np.stack
         if self._takes_rows(X):
-            return _stack(pictures).reshape(len(pictures), -1)
-        in_table = (self._output_container or get_config()["transform_output"]) != "default"
-        if not in_table and len({pixels.facts.shape for pixels in pictures}) == 1:
-            return _stack(pictures)
-        images = [_stack([pixels])[0] for pixels in pictures]
-        return np.fromiter(images, dtype=object)[:, np.newaxis] if in_table else images
+            return join(images).reshape(len(images), -1)
+        if (self._container() or get_config()["transform_output"]) != "default":
+            return np.fromiter(images, dtype=object)[:, np.newaxis]
+        return join(images) if len({image.shape for image in images}) == 1 else images
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose the container of the output, as for any scikit-learn transformer."""
-        self._output_container = transform or self._output_container
+        self._output_container: str | None = transform or self._container()
         return super().set_output(transform=transform)
 
     def __sklearn_clone__(self) -> Self:
-        return super().__sklearn_clone__().set_output(transform=self._output_container)
+        return super().__sklearn_clone__().set_output(transform=self._container())
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return a name for each pixel of flattened rows, and otherwise "image"."""
-        names = self._pixel_names(input_features)
+        names = pixel_names(self, input_features)
         if names is None or self.image_shape is None:
             return np.array(["image"], dtype=object)
         shape = self.image_shape
@@ -149,16 +127,11 @@ class ImageNormalizer(ImageTransformer):
                     f"reads the images; set {name} there"
                 )
 
-    def _normalization(self) -> Normalization:
-        return Normalization(int(self.window), float(self.mean), float(self.std))
+    def _own_reading(self) -> dict[str, object]:
+        return {"normalization": Normalization(int(self.window), float(self.mean), float(self.std))}
 
-    def _reading(self) -> Reading:
-        return super()._reading()._replace(normalization=self._normalization())
-
-    def _upgrade_from_0_1(self) -> None:
-        super()._upgrade_from_0_1()
-        self._stored_by_0_1 = True  # it kept nothing that shows whether it was fitted
-        self._output_container = vars(self).get("_sklearn_output_config", {}).get("transform")
+    def _container(self) -> str | None:
+        return getattr(self, "_output_container", None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -167,17 +140,13 @@ class ImageNormalizer(ImageTransformer):
         return tags
 
 
-def _pixels_task(pictures: list[LazyPicture], cache: Measurements) -> list[Pixels | Exception]:
-    facts = find_facts(pictures, cache)
-    pairs = zip(pictures, facts, strict=True)
-    return [known if isinstance(known, Exception) else picture.pixels() for picture, known in pairs]
+def pixel_names(estimator: ImageEstimator, input_features: ArrayLike | None) -> np.ndarray | None:
+    """Return the checked names of the input columns, if it was fitted on flattened rows."""
+    if not hasattr(estimator, "n_features_in_"):
+        return None
+    return OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
 
 
-def _stack(pictures: list[Pixels]) -> np.ndarray:
-    stack = np.stack([pixels.values for pixels in pictures])
-    if all(pixels.visible is None for pixels in pictures):
-        return stack
-    hidden = np.zeros(stack.shape, bool)
-    for mask, pixels in zip(hidden, pictures, strict=True):
-        mask[:] = pixels.visible is not None and pixels.visible == 0
-    return np.ma.array(stack, mask=hidden)
+def _as_image(stack: Stack) -> np.ndarray:
+    image = stack.pixels[0].copy()
+    return image if stack.visible is None else np.ma.array(image, mask=stack.visible[0] == 0)

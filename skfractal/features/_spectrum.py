@@ -1,16 +1,16 @@
 """The singularity spectrum f(α)."""
 
-from typing import Any, Literal, get_args
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
-from skfractal._images.batch import Measurement
+from skfractal._images.measuring import Measurement
 from skfractal._kernels.masses.partition import Partition
 from skfractal._parameters import check_choice
-from skfractal.features._base import OnError, with_base_parameters
-from skfractal.features._multifractal import Edges, MultifractalExtractor, with_multifractal_doc
+from skfractal.features._base import with_base_parameters
+from skfractal.features._multifractal import MultifractalExtractor, with_multifractal_doc
 from skfractal.features._scales import labels, with_ndim_doc
-from skfractal.io._checks import Crop
 
 Output = Literal["spectrum", "summary"]
 
@@ -20,6 +20,7 @@ _NO_WIDTH = 1e-9
 @with_base_parameters
 @with_ndim_doc
 @with_multifractal_doc
+@dataclass(eq=False, repr=False)
 class SingularitySpectrum(MultifractalExtractor):
     r"""The spectrum f(α) of an image's brightness, by the direct method of Chhabra and Jensen.
 
@@ -61,40 +62,7 @@ class SingularitySpectrum(MultifractalExtractor):
 
     _default_q = np.linspace(-10, 10, 41)
 
-    def __init__(
-        self,
-        q: Any = None,
-        r: Any = None,
-        edges: Edges = "auto",
-        output: Output = "spectrum",
-        *,
-        ndim: Literal[1, 2, 3] = 2,
-        preprocess: Any = None,
-        on_error: OnError = "raise",
-        pixel_size: float | None = None,
-        channel_axis: int | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        crop: Crop = "auto",
-        page: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            q,
-            r,
-            edges,
-            ndim=ndim,
-            preprocess=preprocess,
-            on_error=on_error,
-            pixel_size=pixel_size,
-            channel_axis=channel_axis,
-            image_shape=image_shape,
-            crop=crop,
-            page=page,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.output = output
+    output: Output = "spectrum"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

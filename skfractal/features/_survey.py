@@ -5,43 +5,43 @@ from statistics import median_low
 
 import numpy as np
 
-from skfractal._images.pixels import Facts
+from skfractal._images.stacking import Layout
 
 
 class Survey:
-    """The facts of all training pictures together."""
+    """The layouts of all training images together."""
 
-    def __init__(self, facts: list[Facts], table: np.ndarray | None = None) -> None:
-        self.facts = facts
+    def __init__(self, layouts: list[Layout], table: np.ndarray | None = None) -> None:
+        self.layouts = layouts
         self.table = table
         """The rows of the extractor's own ``_survey_measurement``, if it has one."""
         self.kinds = Counter(
-            {facts[0]: len(facts)} if facts.count(facts[0]) == len(facts) else facts
+            {layouts[0]: len(layouts)} if layouts.count(layouts[0]) == len(layouts) else layouts
         )
-        """How many pictures have each set of facts."""
+        """How many images have each layout."""
         self.shortest_side: int = min(kind.side for kind in self.kinds)
-        """Of what is visible in any picture."""
+        """Of what is visible in any image."""
 
     def usual_side(self) -> int:
-        """Return the median of the pictures' shortest visible sides."""
-        return median_low([known.side for known in self.facts])
+        """Return the median of the images' shortest visible sides."""
+        return median_low([known.side for known in self.layouts])
 
     def band_counts(self) -> Counter[int]:
-        """Count the pictures that have each number of bands; grey is 1."""
+        """Count the images that have each number of bands; grey is 1."""
         counts: Counter[int] = Counter()
-        for kind, n_pictures in self.kinds.items():
-            counts[kind.n_bands] += n_pictures
+        for kind, n_images in self.kinds.items():
+            counts[kind.n_bands] += n_images
         return counts
 
     def only(self, kept: np.ndarray) -> "Survey":
-        facts = [known for known, keep in zip(self.facts, kept, strict=True) if keep]
-        return Survey(facts, None if self.table is None else self.table[kept])
+        layouts = [known for known, keep in zip(self.layouts, kept, strict=True) if keep]
+        return Survey(layouts, None if self.table is None else self.table[kept])
 
     def thumbnails(self) -> np.ndarray | None:
-        """Flag the few pictures that are several times smaller than all the others, if any are."""
-        if len(self.facts) < 3 or len({kind.side for kind in self.kinds}) == 1:
+        """Flag the few images that are several times smaller than all the others, if any are."""
+        if len(self.layouts) < 3 or len({kind.side for kind in self.kinds}) == 1:
             return None
-        sides = np.array([known.side for known in self.facts])
+        sides = np.array([known.side for known in self.layouts])
         ordered, n_smaller = np.sort(sides), np.arange(1, len(sides))
         # The more of them there are, and the fewer others, the more it takes to stand out.
         is_few = n_smaller <= max(0.1 * len(sides), 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._images.batch import Batch
+from skfractal._images.measuring import Piece, Scan
 from skfractal._kernels.octaves.blocks import MEASURES, N_CARRIED
 from skfractal._kernels.octaves.images import prepared, sum_images
 from skfractal._kernels.octaves.left_out import LeftOut, sum_without_windows
@@ -50,13 +50,19 @@ class Texture(NamedTuple):
         absolute = [Column(name, (name,), None) for name in ("tone", "contrast")]
         return columns + absolute * (self.scale is not None and not self.as_in_0_1)
 
-    def rows(self, batch: Batch) -> np.ndarray:
-        check_room(batch.shape, self.octaves[-1])
+    def scans(self, shape: tuple[int, ...]) -> list[Scan]:
+        check_room(shape, self.octaves[-1])
+        scans = [Scan(_scan, (run, not self.as_in_0_1)) for run in self._scans(min(shape))]
+        needs_tones = isinstance(self.scale, BrightnessScale)
+        return scans + [Scan(_scan_tones)] * needs_tones
+
+    def rows(self, scans: dict[Scan, list[Piece]], shape: tuple[int, ...]) -> np.ndarray:
         found: dict[int, np.ndarray] = {}
-        for scanned in self._scans(min(batch.shape)):
-            scans = batch.scan(_scan, scanned, not self.as_in_0_1)
-            table = np.array([scan for (scan,) in scans]).T
-            stretch, sums = Stretch(*table[:2]), table[2:].reshape(len(scanned), -1, len(batch))
+        for scanned in self._scans(min(shape)):
+            table = np.array(
+                [row for (row,) in scans[Scan(_scan, (scanned, not self.as_in_0_1))]]
+            ).T
+            stretch, sums = Stretch(*table[:2]), table[2:].reshape(len(scanned), -1, table.shape[1])
             found = dict(zip(scanned, np.ascontiguousarray(sums), strict=True)) | found
         statistics = [Statistics(found[octave], octave) for octave in self.octaves]
         for octave, of_octave in zip(self.octaves, statistics, strict=True):
@@ -65,25 +71,30 @@ class Texture(NamedTuple):
                 f"too little of it is visible for octave {octave}; mask less, or leave that "
                 "octave out",
             )
-        return self._values(statistics, stretch, self._white(batch)).T
+        white = self.scale
+        if isinstance(white, BrightnessScale):
+            white = data_ranges(
+                Tones(*np.array([row for (row,) in scans[Scan(_scan_tones)]]).T), white
+            )
+        return self._values(statistics, stretch, white).T
 
     def window_rows(
-        self, batch: Batch, window: tuple[int, int], strips: Sequence[np.ndarray], lefts: np.ndarray
+        self, stack: Stack, window: tuple[int, int], strips: Sequence[np.ndarray], lefts: np.ndarray
     ) -> Iterator[np.ndarray]:
         check_room(window, self.octaves[-1], "the window")
-        stack, stretch = prepared(grey_of(batch), not self.as_in_0_1)
-        white, n_columns = self._white(batch), len(self.columns())
+        grey, stretch = prepared(grey_of(stack), not self.as_in_0_1)
+        white, n_columns = self._white(stack), len(self.columns())
         for tops in strips:
             rows = np.empty((len(tops), len(lefts), n_columns))
-            for place, sums in sum_windows(stack, stretch, self.octaves, window, tops, lefts):
+            for place, sums in sum_windows(grey, stretch, self.octaves, window, tops, lefts):
                 table = self._rows_from(sums.reshape(*sums.shape[:2], -1), stretch, white)
                 rows[place] = table.reshape(*sums.shape[2:], -1)
             yield rows
 
-    def rows_without(self, batch: Batch, windows: LeftOut) -> np.ndarray:
-        stack, stretch = prepared(grey_of(batch), not self.as_in_0_1)
-        sums = sum_without_windows(stack, stretch, self.octaves, windows)
-        return self._rows_from(sums, stretch, self._white(batch))
+    def rows_without(self, stack: Stack, windows: LeftOut) -> np.ndarray:
+        grey, stretch = prepared(grey_of(stack), not self.as_in_0_1)
+        sums = sum_without_windows(grey, stretch, self.octaves, windows)
+        return self._rows_from(sums, stretch, self._white(stack))
 
     def _rows_from(
         self, sums: np.ndarray, stretch: Stretch, white: np.ndarray | float | None
@@ -108,10 +119,10 @@ class Texture(NamedTuple):
             runs.append(range(coarse[0], max(coarse[-1], self.octaves[-1]) + 1))
         return [tuple(k for k in run if side_needed(k) <= side) for run in runs]
 
-    def _white(self, batch: Batch) -> np.ndarray | float | None:
+    def _white(self, stack: Stack) -> np.ndarray | float | None:
         if not isinstance(self.scale, BrightnessScale):
             return self.scale
-        tones = tone_rows(batch)
+        tones = tone_rows(stack)
         return data_ranges(Tones(*tones.T), self.scale)
 
     def _values(
@@ -138,15 +149,19 @@ class Texture(NamedTuple):
         return np.concatenate(parts + absolute)
 
 
-def grey_of(batch: Batch) -> Stack:
+def grey_of(stack: Stack) -> Stack:
     """Return the brightness, to the precision in which octaves are measured."""
-    bands = batch.bands if batch.n_bands == 3 and not batch.facts.masked else None
-    return Stack(quick_grey(bands)) if bands is not None and bands.dtype == np.uint8 else batch.grey
+    is_quick = stack.n_bands == 3 and stack.visible is None and stack.pixels.dtype == np.uint8
+    return Stack(quick_grey(stack.pixels)) if is_quick else stack.grey()
 
 
-def _scan(batch: Batch, octaves: tuple[int, ...], mend: bool) -> Iterator[tuple[np.ndarray]]:
+def _scan_tones(stack: Stack) -> Iterator[Piece]:
+    return zip(tone_rows(stack))
+
+
+def _scan(stack: Stack, octaves: tuple[int, ...], mend: bool) -> Iterator[tuple[np.ndarray]]:
     """Return, for each image, its Stretch followed by the sums of each octave."""
-    sums, low, unit = sum_images(grey_of(batch), octaves, mend)
+    sums, low, unit = sum_images(grey_of(stack), octaves, mend)
     return zip(np.column_stack([low, unit, sums.reshape(len(sums), -1)]))
 
 

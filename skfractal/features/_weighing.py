@@ -1,12 +1,14 @@
-"""From a batch of pictures to its partition function: on a grid, or around a shape's pixels."""
+"""From a stack of images to its partition function: on a grid, or around a shape's pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import groupby
 from math import prod
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfractal._images.batch import Batch
+from skfractal._images.measuring import Piece, Scan
 from skfractal._kernels.boxes.grid import Boxes
 from skfractal._kernels.boxes.shapes import (
     are_frayed_shapes,
@@ -15,7 +17,7 @@ from skfractal._kernels.boxes.shapes import (
     shape_bounds,
     two_values,
 )
-from skfractal._kernels.chunks import Part, in_chunks, in_groups, select
+from skfractal._kernels.chunks import select, slices
 from skfractal._kernels.masses.centred import weigh_centred_boxes
 from skfractal._kernels.masses.partition import BinnedMasses, Partition, weigh_boxes
 from skfractal._kernels.stack import Stack, refuse
@@ -35,54 +37,57 @@ class Weighing(NamedTuple):
     only_shapes: bool = False
 
 
+def partition_scans(
+    shape: tuple[int, ...], weighing: Weighing, columns: object, q: tuple[float, ...], *_: object
+) -> list[Scan]:
+    if prod(shape) < WORTH_STORING:
+        return [Scan(_scan_patches, (weighing, len(q)), is_stored=False)]
+    # The scan of grey images knows nothing of the rules for shapes, so all extractors share it.
+    return [Scan(_scan_shapes, (weighing,)), Scan(_scan_grey, (weighing.grid,))]
+
+
 def partition_rows(
-    batch: Batch,
+    found: dict[Scan, list[Piece]],
+    shape: tuple[int, ...],
     weighing: Weighing,
     columns: Callable[..., np.ndarray],
     q: tuple[float, ...],
     with_alpha: bool,
     *settings: Any,
 ) -> np.ndarray:
-    """Return ``columns(partition, *settings)`` for each picture."""
-
-    def evaluate(scans: list[BinnedMasses]) -> np.ndarray:
-        return columns(Partition(scans, q, with_alpha), *settings)
-
-    if prod(batch.shape) < WORTH_STORING:
-        stack = batch.grey
-
-        def measure_alike(part: Part, centred_r: tuple[int, ...]) -> np.ndarray:
-            alike, r = select(stack, part), np.array(centred_r or weighing.grid.r, np.float64)
-            n_numbers = prod(batch.shape) * (r ** -len(batch.shape)).sum() + len(r) * len(q)
-            rows = in_chunks(
-                len(alike.pixels),
-                _NUMBERS_AT_ONCE / n_numbers,
-                lambda chunk: evaluate([_weigh(select(alike, chunk), weighing.grid, centred_r)]),
-            )
-            return np.concatenate(rows)
-
-        return in_groups(_centred_sizes(stack, weighing), measure_alike)
-
-    def from_scans(part: Part, centred_r: tuple[int, ...]) -> np.ndarray:
-        alike = batch.only(np.arange(len(batch))[part].tolist())
-        # The scan knows nothing of the rules for shapes, so all extractors share that of a grid.
-        scans = alike.scan(_scan_each, weighing.grid, centred_r)
-        return evaluate([BinnedMasses(*arrays) for arrays in scans])
-
-    if not weighing.centred_r:
-        return from_scans(slice(None), ())
-    sizes = [tuple(found.tolist()) for (found,) in batch.scan(_scan_centred_sizes, weighing)]
-    return in_groups(sizes, from_scans)
+    """Return ``columns(partition, *settings)`` for each image."""
+    scans = [BinnedMasses(*max(pieces, key=len)) for pieces in zip(*found.values(), strict=True)]
+    # Stored scans are of one image each, and those of equal sizes are evaluated at once.
+    keys = [(len(s.factors) == 1 or -k, s.r.tobytes()) for k, s in enumerate(scans)]
+    runs = groupby(zip(keys, scans, strict=True), key=itemgetter(0))
+    partitions = (Partition([scan for _, scan in run], q, with_alpha) for _, run in runs)
+    return np.concatenate([columns(partition, *settings) for partition in partitions])
 
 
-def _scan_each(batch: Batch, grid: Boxes, centred_r: tuple[int, ...]) -> list[BinnedMasses]:
-    stack = batch.grey
-    return in_chunks(len(batch), 1, lambda one: _weigh(select(stack, one), grid, centred_r))
+def _scan_patches(stack: Stack, weighing: Weighing, n_orders: int) -> Iterator[BinnedMasses]:
+    start = 0
+    for centred_r, run in groupby(_centred_sizes(stack, weighing)):
+        alike = select(stack, slice(start, start := start + len(list(run))))
+        r = np.array(centred_r or weighing.grid.r, np.float64)
+        n_numbers = prod(stack.shape) * (r ** -len(stack.shape)).sum() + len(r) * n_orders
+        for part in slices(len(alike.pixels), _NUMBERS_AT_ONCE / n_numbers):
+            yield _weigh(select(alike, part), weighing.grid, centred_r)
 
 
-def _scan_centred_sizes(batch: Batch, weighing: Weighing) -> list[tuple[np.ndarray]]:
-    sizes = _centred_sizes(batch.grey, weighing)
-    return [(np.array(its_sizes, np.int64),) for its_sizes in sizes]
+def _scan_grey(stack: Stack, grid: Boxes) -> Iterator[Piece]:
+    for one, is_shape in zip(slices(len(stack.pixels), 1), _are_shapes(stack), strict=True):
+        yield () if is_shape else weigh_boxes(select(stack, one), grid)
+
+
+def _scan_shapes(stack: Stack, weighing: Weighing) -> Iterator[Piece]:
+    each = slices(len(stack.pixels), 1), _are_shapes(stack), _centred_sizes(stack, weighing)
+    for one, is_shape, centred_r in zip(*each, strict=True):
+        yield _weigh(select(stack, one), weighing.grid, centred_r) if is_shape else ()
+
+
+def _are_shapes(stack: Stack) -> np.ndarray:
+    low, high = two_values(stack)
+    return (low == 0) & (high > 0)
 
 
 def _centred_sizes(stack: Stack, weighing: Weighing) -> list[tuple[int, ...]]:

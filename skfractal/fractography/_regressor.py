@@ -288,13 +288,6 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
         warnings.warn(f"{message} {cause}", stacklevel=3)
         return band
 
-    def _upgrade_from_0_1(self) -> None:
-        super()._upgrade_from_0_1()
-        if hasattr(self, "estimator_"):
-            for extractor in extractors_in(self.estimator_) if self.pixel_size_.size else ():
-                widths = [[self.pixel_size_.min()], [self.pixel_size_.max()]]
-                extractor.pixel_size_range_ = np.array(widths)
-
     def _held_out(self) -> HeldOut:
         specimen = as_group_codes(self.groups_, len(self.groups_))
         return HeldOut(np.log(self.rate_), np.log(self.held_out_rate_), specimen)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import median_abs_deviation
 
+from skfractal._images.estimator import reading_of
 from skfractal._images.pixel_sizes import TOLERANCE, describe
-from skfractal._images.reading import LazyPicture
+from skfractal._images.reading import Source
 from skfractal.fractography._inner import extractors_in
 from skfractal.models._rows import files_in_row, n_rows, name_rows
 
@@ -38,7 +39,7 @@ def _where(size: np.ndarray, X: Any, extractor: Any) -> str:
     """Describe a pixel size, and name the first image that has it."""
     for row in range(n_rows(X)):
         for image in files_in_row(X, row):
-            if LazyPicture(image, extractor._reading()).pixel_size == tuple(size):
+            if Source(row, image, reading_of(extractor)).pixel_size == tuple(size):
                 return f"{describe(tuple(size))} in {name_rows(X, np.array([row]))}"
     return f"{describe(tuple(size))} in some images"
 

@@ -7,12 +7,21 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skfractal._images.faults import ImageError
-from skfractal._images.scene import Scene, read_scene
+from skfractal._images.margins import with_margin_hidden
+from skfractal._images.reading import Reading
 from skfractal._kernels.octaves.left_out import LeftOut
 from skfractal._parameters import as_shape
+from skfractal._raster import Raster
 from skfractal.inspection._grid import Grid
 from skfractal.inspection._response import as_outputs, output_number, response_of
-from skfractal.inspection._windows import Results, one_warning_of_each_kind, takes_one_pass
+from skfractal.inspection._windows import (
+    Results,
+    as_input,
+    one_warning_of_each_kind,
+    prepare_in_place,
+    read_for,
+    takes_one_pass,
+)
 from skfractal.models._parts import first_extractor, take_apart
 
 MAX_PARTS = 4096
@@ -80,30 +89,31 @@ def contribution_map(
            [-0.2, -0.2, -0.2]])
     """
     model, method = response_of(estimator)
-    scene = read_scene(image, first_extractor(estimator)).with_margin_hidden()
-    grid, step = _make_grid(scene.shape, window)
+    raster, reading = read_for(first_extractor(estimator), image)
+    raster = with_margin_hidden(raster) if reading.strips_margins else raster
+    grid, step = _make_grid(raster.shape, window)
     parts = take_apart(model, method)
 
-    def respond(scenes: list[Scene]) -> np.ndarray:
-        images = [each.as_input(each.pixels) for each in scenes]
+    def respond(rasters: list[Raster]) -> np.ndarray:
+        images = [as_input(each, reading) for each in rasters]
         if parts is None:
             return as_outputs(getattr(model, method)(images), model)
         return as_outputs(parts.finish(parts.with_settings(verbose=0).measure(images)), model)
 
-    shown = np.array([_shows(scene, box) for box in grid.boxes(np.arange(grid.size))])
+    shown = np.array([_shows(raster, box) for box in grid.boxes(np.arange(grid.size))])
     values = np.full(grid.size, np.nan)
     with one_warning_of_each_kind():
-        (whole,) = respond([scene])
+        (whole,) = respond([raster])
         if target is None and (hasattr(model, "classes_") or len(whole) == 1):
             target = np.asarray(getattr(model, "classes_", [0])).tolist()[whole.argmax()]
         output = output_number(model, len(whole), target)
         if parts is not None and takes_one_pass(parts) and np.isfinite(whole[output]):
-            table = _rows_whole_and_without(parts.extractor, scene, grid)
+            table = _rows_whole_and_without(parts.extractor, raster, reading, grid)
             measured = np.isfinite(table).all(axis=1) & np.append(True, shown)
             responses = as_outputs(parts.finish(table[measured]), model)[:, output]
             values[measured[1:]] = responses[0] - responses[1:]
         remaining = np.flatnonzero(shown & np.isnan(values))
-        for numbers, without in _by_masking(respond, scene, grid, remaining):
+        for numbers, without in _by_masking(respond, raster, grid, remaining):
             values[numbers] = whole[output] - without[:, output]
     return Bunch(
         contributions=values.reshape(grid.shape),
@@ -131,37 +141,40 @@ def _make_grid(shape: tuple[int, ...], window: Any) -> tuple[Grid, tuple[int, in
     return grid, (down, across)
 
 
-def _rows_whole_and_without(extractor: Any, scene: Scene, grid: Grid) -> np.ndarray:
+def _rows_whole_and_without(
+    extractor: Any, raster: Raster, reading: Reading, grid: Grid
+) -> np.ndarray:
     """Return the features of the whole image, and then those without each window, from one pass."""
-    batch, (down, across) = scene.as_batch(), scene.zooms
+    stack = prepare_in_place(raster, reading._replace(strips_margins=False))
+    down, across = reading.zooms(raster.pixel_size)
     tops = np.append(-grid.window[0], grid.tops)  # windows above the image leave nothing out
     shape = grid.window[0] * down, grid.window[1] * across
     windows = LeftOut(tops * down, grid.lefts * across, shape)
-    table = np.hstack([family.rows_without(batch, windows) for family in extractor._families()])
+    table = np.hstack([family.rows_without(stack, windows) for family in extractor._families()])
     return table[len(grid.lefts) - 1 :]
 
 
 def _by_masking(
-    respond: Callable[[list[Scene]], np.ndarray], scene: Scene, grid: Grid, numbers: np.ndarray
+    respond: Callable[[list[Raster]], np.ndarray], raster: Raster, grid: Grid, numbers: np.ndarray
 ) -> Results:
     """Yield some of the windows at a time, and the responses to copies in which each is masked."""
-    per_call = max(_PIXELS_PER_CALL // scene.pixels.size, 1)
+    per_call = max(_PIXELS_PER_CALL // raster.pixels.size, 1)
     for start in range(0, len(numbers), per_call):
         some = numbers[start : start + per_call]
         try:
-            yield some, respond([_without(scene, box) for box in grid.boxes(some)])
+            yield some, respond([_without(raster, box) for box in grid.boxes(some)])
         except ImageError as error:
             raise ValueError(
                 f"The image cannot be measured without a window of {grid.window}, so try a "
-                f"smaller one: {str(error).partition(': ')[2]}"
+                f"smaller one: {error.cause}"
             ) from None
 
 
-def _shows(scene: Scene, box: tuple[slice, slice]) -> bool:
-    return not np.ma.getmask(scene.pixels[box]).all()
+def _shows(raster: Raster, box: tuple[slice, slice]) -> bool:
+    return not np.ma.getmask(raster.pixels[box]).all()
 
 
-def _without(scene: Scene, box: tuple[slice, slice]) -> Scene:
-    hidden = np.zeros(scene.shape, bool)
+def _without(raster: Raster, box: tuple[slice, slice]) -> Raster:
+    hidden = np.zeros(raster.shape, bool)
     hidden[box] = True
-    return scene.hiding(hidden)
+    return raster.hiding(hidden)

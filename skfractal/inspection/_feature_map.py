@@ -10,14 +10,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from skfractal._images.faults import BadImageWarning, ImageError
-from skfractal._images.scene import Scene, read_scene
+from skfractal._images.reading import Reading
 from skfractal._parameters import check_choice
+from skfractal._raster import Raster
 from skfractal.inspection._grid import Grid, make_grid
 from skfractal.inspection._windows import (
     CutOuts,
     Results,
+    not_finite,
     one_warning_of_each_kind,
     pooled,
+    read_for,
     takes_one_pass,
 )
 from skfractal.models._familiarity import UnfamiliarImageWarning
@@ -85,23 +88,23 @@ def feature_map(
     array([[ 1.,  8., nan]])
     """
     method = choose_method(estimator, response_method)
-    scene = read_scene(image, first_extractor(estimator))
+    raster, reading = read_for(first_extractor(estimator), image)
     if estimator is fractal_dimension:
-        scene = scene.as_shape()
-    grid = make_grid(scene.shape, window, step)
-    cut_outs = CutOuts(scene, grid)
+        raster = _as_shape(raster)
+    grid = make_grid(raster.shape, window, step)
+    cut_outs = CutOuts(raster, reading, grid)
     if method is None:
         parts, results = None, cut_outs.one_by_one(estimator)
     else:
-        estimator = fitted_to_windows(estimator, scene, grid)
+        estimator = fitted_to_windows(estimator, raster, reading, grid)
         parts = take_apart(estimator, method)
         inner = list(inner_parts(estimator)) if parts is None else [parts]
         if method != "transform":
-            _check_window_suits(inner, scene, grid)
+            _check_window_suits(inner, reading.zooms(raster.pixel_size), grid)
         if parts is None:
             results = cut_outs.given_to(getattr(estimator, method), inner)
         elif takes_one_pass(parts):
-            results = _finished(parts, pooled(parts.extractor, scene, grid))
+            results = _finished(parts, pooled(parts.extractor, raster, reading, grid))
         else:
             results = _finished(parts, cut_outs.measured(parts))
     with one_warning_of_each_kind():
@@ -131,7 +134,7 @@ def choose_method(estimator: Any, response_method: str) -> str | None:
     return method
 
 
-def fitted_to_windows(estimator: Any, scene: Scene, grid: Grid) -> Any:
+def fitted_to_windows(estimator: Any, raster: Raster, reading: Reading, grid: Grid) -> Any:
     """Return a fitted estimator as it is, or fit a copy to a sample of the most visible windows."""
     try:
         if hasattr(estimator, "fit"):
@@ -139,7 +142,7 @@ def fitted_to_windows(estimator: Any, scene: Scene, grid: Grid) -> Any:
         return estimator
     except NotFittedError:
         estimator = clone(estimator)
-    cut_outs, invalid = CutOuts(scene, grid), scene.invalid()
+    cut_outs, invalid = CutOuts(raster, reading, grid), not_finite(raster)
     n_lost = cut_outs.n_hidden if invalid is None else cut_outs.n_hidden + grid.counts(invalid)
     windows = cut_outs.take(_sample(np.flatnonzero(n_lost == n_lost.min()), _WINDOWS_TO_FIT))
     lenient = {name: "nan" for name in estimator.get_params() if name.endswith("on_error")}
@@ -148,12 +151,20 @@ def fitted_to_windows(estimator: Any, scene: Scene, grid: Grid) -> Any:
         try:
             return estimator.set_params(**lenient).fit(windows)
         except ImageError as error:
-            cause = str(error).partition(": ")[2]
-            raise ValueError(f"No window can be measured: {cause}") from None
+            raise ValueError(f"No window can be measured: {error.cause}") from None
 
 
-def _check_window_suits(inner: list[Parts], scene: Scene, grid: Grid) -> None:
-    zoom = sqrt(prod(scene.zooms))
+def _as_shape(raster: Raster) -> Raster:
+    """Make an image of two values a bool one, so that an empty window is not a flat surface."""
+    pixels = raster.pixels
+    low, high = pixels.min(), pixels.max()
+    if pixels.ndim == 2 and low < high and np.ma.all((pixels == low) | (pixels == high)):
+        return raster._replace(pixels=pixels == (low if raster.inverted else high))
+    return raster
+
+
+def _check_window_suits(inner: list[Parts], zooms: tuple[float, ...], grid: Grid) -> None:
+    zoom = sqrt(prod(zooms))
     side = max((parts.extractor.image_side_ or 0 for parts in inner), default=0) / zoom
     if sqrt(prod(grid.window)) < int(LEAST_SHARE_OF_SIDE * side):
         raise ValueError(

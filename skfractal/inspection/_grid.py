@@ -36,9 +36,11 @@ class Grid(NamedTuple):
             flags = (running[corners + length - 1] - running[corners] + flags[corners]).T
         return flags.ravel()
 
-    def zoomed(self, zooms: np.ndarray, shape: tuple[int, ...]) -> "Grid":
+    def zoomed(self, zooms: tuple[float, ...], shape: tuple[int, ...]) -> "Grid":
         """Return the same windows in the resampled image, which has the given shape."""
-        height, width = np.minimum(np.rint(self.window * zooms).astype(int), shape).tolist()
+        height, width = np.minimum(
+            np.rint(np.multiply(self.window, zooms)).astype(int), shape
+        ).tolist()
         tops = np.minimum(np.rint(self.tops * zooms[0]).astype(int), shape[0] - height)
         lefts = np.minimum(np.rint(self.lefts * zooms[1]).astype(int), shape[1] - width)
         return Grid((height, width), tops, lefts)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._images.scene import read_scene
 from skfractal._kernels.octaves.measure_maps import measure_maps
 from skfractal._parameters import check_number
 from skfractal.features._fractal import MAX_OCTAVES, FractalFeatures
+from skfractal.inspection._windows import prepare_in_place, read_for
 from skfractal.models._parts import first_extractor
 
 
@@ -43,13 +43,12 @@ def measure_images(image: Any, octave: int = 1, *, estimator: Any = None) -> dic
     12
     """
     check_number(octave, "octave", 0, MAX_OCTAVES - 1, whole=True)
-    scene = read_scene(
-        image, FractalFeatures() if estimator is None else first_extractor(estimator)
-    )
-    batch = scene.with_margin_hidden().as_batch()
-    found = {name: maps[0] for name, maps in measure_maps(batch.grey, int(octave)).items()}
-    if batch.shape == scene.shape:
+    extractor = FractalFeatures() if estimator is None else first_extractor(estimator)
+    raster, reading = read_for(extractor, image)
+    stack = prepare_in_place(raster, reading)
+    found = {name: maps[0] for name, maps in measure_maps(stack.grey(), int(octave)).items()}
+    if stack.shape == raster.shape:
         return found
-    sides = zip(scene.shape, batch.shape, strict=True)
+    sides = zip(raster.shape, stack.shape, strict=True)
     nearest = np.ix_(*(((np.arange(own) + 0.5) * new / own).astype(int) for own, new in sides))
     return {name: values[nearest] for name, values in found.items()}

@@ -10,10 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._images.faults import BadImageWarning
-from skfractal._images.scene import Scene
+from skfractal._images.arrays import CHANNELS_FIRST
+from skfractal._images.estimator import reading_of
+from skfractal._images.faults import BadImageWarning, ImageError, blaming
+from skfractal._images.margins import with_margin_hidden
+from skfractal._images.picture import ImageLike, Picture, is_file
+from skfractal._images.reading import Reading, prepare, read_raster
+from skfractal._kernels.stack import Stack
+from skfractal._raster import Raster, in_any_band
+from skfractal.features._base import FeatureExtractor
 from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection._grid import Grid
+from skfractal.io._read import as_grey
 from skfractal.models._parts import Parts
 
 _MOST_PER_CALL = 2048
@@ -22,21 +30,57 @@ _PIXELS_PER_CALL = 2**24
 Results = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
+def read_for(extractor: FeatureExtractor | None, image: ImageLike) -> tuple[Raster, Reading]:
+    """Read an image as the extractor would or, if there is none, as ``read_image`` does."""
+    reading = Reading() if extractor is None else reading_of(extractor)
+    if reading.ndim != 2:
+        raise ValueError(f"Maps are of images, but the extractor has ndim={reading.ndim}")
+    raster = read_raster(image, reading)
+    if extractor is None and is_file(Picture(image).source):
+        raster = raster._replace(pixels=as_grey(raster.pixels))
+    return raster, reading
+
+
+def prepare_in_place(raster: Raster, reading: Reading) -> Stack:
+    """Resample and preprocess an image, but mask its margin instead of cutting it off."""
+    raster = with_margin_hidden(raster) if reading.strips_margins else raster
+    with blaming("The image cannot be measured"):
+        return prepare(raster, reading._replace(strips_margins=False))
+
+
+def as_input(raster: Raster, reading: Reading) -> ImageLike:
+    """Return an image in a form that any step of a model takes: a plain array, if that says all."""
+    if reading.pixel_size or (raster.inverted and reading.foreground):
+        return Picture(raster)
+    is_first = raster.pixels.ndim == 3 and reading.channel_axis in CHANNELS_FIRST
+    return np.moveaxis(raster.pixels, -1, 0) if is_first else raster.pixels
+
+
+def not_finite(raster: Raster) -> np.ndarray | None:
+    """Flag any NaN or infinity that is not masked; None if there is none."""
+    if raster.pixels.dtype.kind != "f":
+        return None
+    flags = in_any_band(~np.isfinite(np.ma.getdata(raster.pixels)), 2) & ~raster.hidden()
+    return flags if flags.any() else None
+
+
 def takes_one_pass(parts: Parts) -> bool:
     """A user's function or subclass may treat a window otherwise than it does a whole image."""
     is_plain = type(parts.extractor) is FractalFeatures and not parts.before
-    return is_plain and parts.extractor._reading().function is None
+    return is_plain and reading_of(parts.extractor).function is None
 
 
-def pooled(extractor: Any, scene: Scene, grid: Grid) -> Results:
+def pooled(extractor: Any, raster: Raster, reading: Reading, grid: Grid) -> Results:
     """Pool the windows from one pass over the image."""
     is_sound = np.ones(grid.size, bool)
-    if (invalid := scene.invalid()) is not None:
-        is_sound, scene = grid.counts(invalid) == 0, scene.hiding(invalid)
+    if (invalid := not_finite(raster)) is not None:
+        is_sound, raster = grid.counts(invalid) == 0, raster.hiding(invalid)
         if not is_sound.any():
             return
-    batch, start = scene.with_margin_hidden().as_batch(), 0
-    for rows in extractor._window_rows(batch, *grid.zoomed(scene.zooms, batch.shape)):
+    stack, start = prepare_in_place(raster, reading), 0
+    for rows in extractor._window_rows(
+        stack, *grid.zoomed(reading.zooms(raster.pixel_size), stack.shape)
+    ):
         table = rows.reshape(-1, rows.shape[-1])
         numbers = np.arange(start, start + len(table))
         start += len(table)
@@ -47,17 +91,18 @@ def pooled(extractor: Any, scene: Scene, grid: Grid) -> Results:
 class CutOuts:
     """Windows that are each treated as an image of its own."""
 
-    def __init__(self, scene: Scene, grid: Grid) -> None:
-        self._scene, self._grid = scene, grid
+    def __init__(self, raster: Raster, reading: Reading, grid: Grid) -> None:
+        self._raster, self._reading, self._grid = raster, reading, grid
         self.n_hidden = np.zeros(grid.size, np.int32)
-        if np.ma.is_masked(scene.pixels):
-            self.n_hidden = grid.counts(scene.hidden())
+        if np.ma.is_masked(raster.pixels):
+            self.n_hidden = grid.counts(raster.hidden())
         self.cause = "too little of it is visible, or it contains NaN"
         """Why a window could not be measured."""
 
     def take(self, numbers: np.ndarray) -> list[Any]:
-        scene = self._scene
-        return [scene.as_input(scene.pixels[box]) for box in self._grid.boxes(numbers)]
+        pixels, pixel_size, inverted, *_ = self._raster
+        windows = (Raster(pixels[box], pixel_size, inverted) for box in self._grid.boxes(numbers))
+        return [as_input(window, self._reading) for window in windows]
 
     def measured(self, parts: Parts) -> Results:
         for numbers in self._batches():
@@ -89,7 +134,7 @@ class CutOuts:
 
     def measure(self, parts: Parts, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         settings = {"on_error": "nan", "verbose": 0}
-        if self._scene.reading.channel_axis is None and not parts.before:
+        if self._reading.channel_axis is None and not parts.before:
             settings["channel_axis"] = -1  # the shape of a tiny window would not tell
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BadImageWarning)
@@ -98,8 +143,8 @@ class CutOuts:
         if not kept.any():
             try:
                 parts.with_settings(on_error="raise").measure(self.take(numbers[:1]))
-            except ValueError as error:
-                self.cause = str(error).removeprefix("Image 0: ")
+            except ImageError as error:
+                self.cause = error.cause
         return numbers[kept], table[kept]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import indexable
 
-from skfractal._images.collection import as_collection
+from skfractal._images.collection import LazyImages, as_sequence, as_stream
 from skfractal._images.picture import Picture, is_file
 
 _MOST_NAMED = 5
@@ -19,8 +19,9 @@ def as_rows(X: Any) -> Any:
         return indexable(X)[0]
     is_stack = len(getattr(X, "shape", ())) > 2  # which may be on disk
     is_stream = np.iterable(X) and not hasattr(X, "__getitem__")
-    if is_stack or is_stream or is_file(X) or isinstance(X, Picture):
-        return as_collection(X)
+    is_data_set = hasattr(X, "__getitem__") and not hasattr(X, "__array__")
+    if is_stack or is_stream or is_data_set or is_file(X) or isinstance(X, Picture):
+        return as_sequence(as_stream(X))
     return indexable(X)[0]
 
 
@@ -30,6 +31,8 @@ def n_rows(X: Any) -> int:
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """Select rows of what ``as_rows`` returned. A table stays a table, and a memory map on disk."""
+    if isinstance(X, LazyImages):
+        return X[rows]
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     if not hasattr(X, "shape") or (isinstance(X, np.memmap) and X.ndim > 2):
@@ -42,7 +45,7 @@ def files_in_row(X: Any, row: int) -> list[Any]:
     taken = take_rows(X, np.array([row]))
     if issparse(taken) or len(getattr(taken, "shape", ())) > 2:
         return []
-    (item,) = taken if isinstance(taken, list) else np.asarray(taken)
+    (item,) = taken if isinstance(taken, list | LazyImages) else np.asarray(taken)
     is_row = isinstance(item, list | tuple) or getattr(item, "ndim", 0) == 1
     return [
         cell

@@ -1,6 +1,5 @@
 """Figures, in the manner of scikit-learn's displays. This needs matplotlib."""
 
-from skfractal._public import publish
 from skfractal.plot._contributions import ContributionMapDisplay
 from skfractal.plot._curves import (
     BoxCountDisplay,
@@ -34,5 +33,3 @@ __all__ = [
     "SelectionDisplay",
     "SpectrumDisplay",
 ]
-
-publish(globals())

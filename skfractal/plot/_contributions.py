@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from skfractal._images.scene import read_scene
 from skfractal.fractography import CrackGrowthRegressor
 from skfractal.inspection import contribution_map
 from skfractal.inspection._grid import window_and_step
+from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
-from skfractal.plot._image import Canvas, ImageDisplay, drawable
+from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
 
 
 @dataclass(eq=False)
@@ -57,15 +57,15 @@ class ContributionMapDisplay(ImageDisplay):
         **style: Any,
     ) -> Self:
         """Explain one image, with the arguments of ``contribution_map``."""
-        scene = read_scene(image, first_extractor(estimator))
-        found = contribution_map(estimator, scene, window, target=target)
+        raster, _ = read_for(first_extractor(estimator), image)
+        found = contribution_map(estimator, raster, window, target=target)
         subject = "the prediction" if target is None else f"output {target}"
         if hasattr(estimator, "classes_"):
             subject = f"the score of {found.target}"
         elif isinstance(estimator, CrackGrowthRegressor):
             subject = "ln(rate)"
         name = f"Contribution to {subject}"
-        return cls(found.contributions, drawable(scene), found.window, found.step, name).plot(
+        return cls(found.contributions, drawable(raster), found.window, found.step, name).plot(
             ax, **style
         )
 
@@ -76,7 +76,7 @@ class ContributionMapDisplay(ImageDisplay):
             look["norm"] = CenteredNorm()
         # The outer windows also speak for the strip between their centres and the image's sides.
         values = np.pad(np.asarray(self.values, np.float64), 1, "edge")
-        canvas = Canvas(self.ax_, read_scene(self.image))
+        canvas = Canvas(self.ax_, read_to_draw(self.image))
         layer = canvas.layer(values, (window - step) / 2 - step, step, **look | style)
         canvas.picture()
         self._colour_bar(layer, self.name)

@@ -10,9 +10,10 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from skfractal._images.picture import Picture
-from skfractal._images.scene import Scene
+from skfractal._images.picture import ImageLike, Picture
+from skfractal._images.reading import Reading, read_raster
 from skfractal._kernels.brightness import brightness
+from skfractal._raster import Raster
 from skfractal.plot._base import COLOURS, PLAIN, Display, as_texts
 
 _UNITS = {"nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "m": 1.0, "km": 1e3}
@@ -26,23 +27,28 @@ def unit_for(length: float) -> tuple[str, float]:
     return fitting[-1] if fitting else ("nm", _UNITS["nm"])
 
 
-def drawable(scene: Scene) -> Any:
+def read_to_draw(image: ImageLike) -> Raster:
+    """Read the image that a display was given."""
+    return read_raster(image, Reading())
+
+
+def drawable(raster: Raster) -> Any:
     """Return what a display keeps of an image: its pixels as read, and any known pixel size."""
-    pixels = scene.pixels
+    pixels = raster.pixels
     if pixels.ndim == 3 and pixels.shape[2] != 3:
-        pixels = np.ma.array(brightness(np.ma.getdata(pixels)), mask=scene.hidden())
-    return pixels if scene.pixel_size is None else Picture(pixels, pixel_size=scene.pixel_size)
+        pixels = np.ma.array(brightness(np.ma.getdata(pixels)), mask=raster.hidden())
+    return pixels if raster.pixel_size is None else Picture(pixels, pixel_size=raster.pixel_size)
 
 
 class Canvas:
     """Axes that show an image: in physical units if its pixel size is known, else in pixels."""
 
-    def __init__(self, ax: Axes, scene: Scene) -> None:
-        self._ax, self._scene = ax, scene
+    def __init__(self, ax: Axes, raster: Raster) -> None:
+        self._ax, self._raster = ax, raster
         self._unit, self._pixel, self._origin = "pixels", np.ones(2), -0.5
-        if scene.pixel_size is not None:
-            self._unit, size = unit_for(scene.shape[1] * scene.pixel_size[1] / 2)
-            self._pixel, self._origin = np.divide(scene.pixel_size, size), 0.0
+        if raster.pixel_size is not None:
+            self._unit, size = unit_for(raster.shape[1] * raster.pixel_size[1] / 2)
+            self._pixel, self._origin = np.divide(raster.pixel_size, size), 0.0
 
     def layer(self, values: Any, corner: Any = 0, cell: Any = 1, **style: Any) -> AxesImage:
         """Draw cells of a given size in pixels, from a given corner on."""
@@ -52,11 +58,11 @@ class Canvas:
 
     def picture(self, *, in_colour: bool = False) -> None:
         """Draw the image beneath any layers, and let it set the limits."""
-        pixels = self._scene.pixels
+        pixels = self._raster.pixels
         values = np.ma.getdata(pixels)
         if values.ndim == 3 and not (in_colour and values.shape[2] == 3):
             values = brightness(values)
-        shown = ~self._scene.hidden() & np.isfinite(values).reshape(*values.shape[:2], -1).all(2)
+        shown = ~self._raster.hidden() & np.isfinite(values).reshape(*values.shape[:2], -1).all(2)
         sample = np.s_[:: max(len(values) // _SAMPLE_SIDE, 1)]
         known = values[sample][shown[sample]].astype(float)
         low, high = (
@@ -73,11 +79,11 @@ class Canvas:
 
     def add_scale(self) -> None:
         """Name the axes and, if the pixel size is known, add a bar of a round length."""
-        is_physical = self._scene.pixel_size is not None
+        is_physical = self._raster.pixel_size is not None
         across, down = ("x", "y") if is_physical else ("Column", "Row")
         self._ax.set(xlabel=f"{across} ({self._unit})", ylabel=f"{down} ({self._unit})")
         if is_physical:
-            width = self._pixel[1] * self._scene.shape[1]
+            width = self._pixel[1] * self._raster.shape[1]
             decade = 10 ** np.floor(np.log10(width / 4))
             length = max(k * decade for k in (1, 2, 5) if k * decade <= width / 3.99)
             unit, size = unit_for(length * _UNITS[self._unit] * 1.001)

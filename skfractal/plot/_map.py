@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from skfractal._images.scene import read_scene
 from skfractal.fractography import CrackGrowthRegressor
 from skfractal.inspection._feature_map import (
     ResponseMethod,
@@ -15,9 +14,10 @@ from skfractal.inspection._feature_map import (
     fitted_to_windows,
 )
 from skfractal.inspection._grid import make_grid, window_and_step
+from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
 from skfractal.plot._base import as_texts, find_column
-from skfractal.plot._image import Canvas, ImageDisplay, drawable
+from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
 
 _SCORES = {"predict_proba": "Probability of", "decision_function": "Score of"}
 
@@ -76,13 +76,13 @@ class FeatureMapDisplay(ImageDisplay):
         Where there are several, ``feature`` picks one: an extractor's column by its name or index,
         a model's output by its index, or the class whose probability or score is wanted.
         """
-        method, scene = (
-            choose_method(estimator, response_method),
-            read_scene(image, first_extractor(estimator)),
-        )
+        method = choose_method(estimator, response_method)
+        raster, reading = read_for(first_extractor(estimator), image)
         if method is not None:
-            estimator = fitted_to_windows(estimator, scene, make_grid(scene.shape, window, step))
-        values = feature_map(estimator, scene, window, step, response_method=response_method)
+            estimator = fitted_to_windows(
+                estimator, raster, reading, make_grid(raster.shape, window, step)
+            )
+        values = feature_map(estimator, raster, window, step, response_method=response_method)
         name, classes = getattr(estimator, "__name__", "Prediction"), None
         if isinstance(estimator, CrackGrowthRegressor):
             name, style = f"Growth rate ({length_unit}/cycle)", {"norm": "log", **style}
@@ -102,11 +102,11 @@ class FeatureMapDisplay(ImageDisplay):
             values = values[..., column]
         else:
             classes = getattr(estimator, "classes_", None)
-        return cls(values, drawable(scene), window, step, name, classes).plot(ax, **style)
+        return cls(values, drawable(raster), window, step, name, classes).plot(ax, **style)
 
     def _draw(self, style: dict[str, Any]) -> None:
-        scene, values = read_scene(self.image), np.asarray(self.values)
-        shape = make_grid(scene.shape, self.window, self.step).shape
+        raster, values = read_to_draw(self.image), np.asarray(self.values)
+        shape = make_grid(raster.shape, self.window, self.step).shape
         if values.shape != shape:
             raise ValueError(
                 f"values must have shape {shape}, one for each window; got shape {values.shape}"
@@ -120,7 +120,7 @@ class FeatureMapDisplay(ImageDisplay):
             codes = np.select([values == label for label in classes], range(len(classes)), np.nan)
             values, look = codes, self._class_colours(classes, self.name)
         window, step = np.array(window_and_step(self.window, self.step))
-        canvas = Canvas(self.ax_, scene)
+        canvas = Canvas(self.ax_, raster)
         look = {"alpha": 0.55, "interpolation": "nearest", "zorder": 1, **look, **style}
         layer = canvas.layer(values, (window - step) / 2, step, **look)
         canvas.picture()

@@ -7,12 +7,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from skfractal._images.scene import read_scene
 from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection import measure_images
+from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
 from skfractal.plot._base import PLAIN
-from skfractal.plot._image import Canvas, drawable
+from skfractal.plot._image import Canvas, drawable, read_to_draw
 
 _PANELS_ACROSS = 4
 _PANEL_INCHES = 2.6
@@ -53,12 +53,12 @@ class MeasureDisplay:
         **style: Any,
     ) -> Self:
         """Draw one measure, several or all, of an image as an extractor or a model reads it."""
-        scene = read_scene(image, first_extractor(estimator))
-        found = measure_images(scene, octave)
+        raster, _ = read_for(first_extractor(estimator), image)
+        found = measure_images(raster, octave, estimator=estimator)
         names = [measures] if isinstance(measures, str) else found if measures is None else measures
         if not len(names) or any(name not in found for name in names):
             raise ValueError(f"measures must be among {tuple(found)}; got {measures!r}")
-        return cls({name: found[name] for name in names}, drawable(scene)).plot(ax, **style)
+        return cls({name: found[name] for name in names}, drawable(raster)).plot(ax, **style)
 
     @classmethod
     def from_image(
@@ -84,17 +84,17 @@ class MeasureDisplay:
         -------
         self
         """
-        scene, count = read_scene(self.image), len(self.measures)
+        raster, count = read_to_draw(self.image), len(self.measures)
         is_ours = ax is None or (isinstance(ax, Axes) and count > 1)
-        axes = _make_panels(count + 1, scene.shape, ax) if is_ours else list(np.ravel(ax))
+        axes = _make_panels(count + 1, raster.shape, ax) if is_ours else list(np.ravel(ax))
         if len(axes) not in (count, count + 1):
             raise ValueError(f"ax must hold {count} or {count + 1} axes; got {len(axes)}")
         self.axes_, self.ax_, self.figure_ = axes, axes[0], axes[0].figure
         if len(axes) > count:
-            Canvas(axes[0], scene).picture(in_colour=True)
+            Canvas(axes[0], raster).picture(in_colour=True)
             axes[0].set_title("image")
         for panel, (name, values) in zip(axes[-count:], self.measures.items(), strict=True):
-            canvas = Canvas(panel, scene)
+            canvas = Canvas(panel, raster)
             canvas.layer(values, **_look(values) | style)
             canvas.add_scale()
             panel.set_title(name, **PLAIN)

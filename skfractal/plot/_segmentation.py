@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from skfractal._images.scene import read_scene
-from skfractal.plot._image import Canvas, ImageDisplay, drawable
+from skfractal.inspection._windows import read_for
+from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
 from skfractal.segmentation._labels import MAX_CLASSES, read_labels
 
 
@@ -60,19 +60,19 @@ class SegmentationDisplay(ImageDisplay):
         if not hasattr(segmenter, "area_fractions"):
             raise ValueError(f"segmenter must be a FractalSegmenter; got {segmenter!r}")
         check_is_fitted(segmenter)
-        scene = read_scene(image, segmenter.extractor_)
+        raster, _ = read_for(segmenter.extractor_, image)
         if class_names is None:
             class_names = dict(
                 zip(segmenter.classes_.tolist(), segmenter.class_names_, strict=True)
             )
-        labels = segmenter._labels(scene)
-        display = cls(labels, drawable(scene), class_names, segmenter.unlabelled, show_fractions)
+        labels = segmenter._labels(raster)
+        display = cls(labels, drawable(raster), class_names, segmenter.unlabelled, show_fractions)
         return display.plot(ax, **style)
 
     def _draw(self, style: dict[str, Any]) -> None:
-        scene = read_scene(self.image)
+        raster = read_to_draw(self.image)
         try:
-            places, labels = read_labels(self.labels, scene, self.unlabelled)
+            places, labels = read_labels(self.labels, raster, self.unlabelled)
         except ValueError as error:
             raise ValueError(f"The image cannot be drawn: {error}") from None
         given = () if self.class_names is None else self.class_names
@@ -88,7 +88,7 @@ class SegmentationDisplay(ImageDisplay):
             texts = [
                 f"{text} ({_percent(share)})" for text, share in zip(texts, shares, strict=True)
             ]
-        layer = np.full(scene.shape, np.nan, np.float32)
+        layer = np.full(raster.shape, np.nan, np.float32)
         layer.flat[places] = numbers
         look = {
             "alpha": 0.45,
@@ -96,7 +96,7 @@ class SegmentationDisplay(ImageDisplay):
             "zorder": 1,
             **self._class_colours(texts),
         }
-        canvas = Canvas(self.ax_, scene)
+        canvas = Canvas(self.ax_, raster)
         canvas.layer(layer, **look | style)
         canvas.picture()
 

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfractal._images.arrays import MOST_PLAIN_BANDS, as_array, with_channels_last
+from skfractal._images.arrays import MOST_PLAIN_BANDS, as_array, with_bands_last, without_alpha
 from skfractal._images.margins import without_margin
 from skfractal._images.picture import Picture, is_file
-from skfractal._images.pixels import as_pixels, split_mask, stack_grey, stack_values
-from skfractal._images.reading import LazyPicture, Reading
+from skfractal._images.reading import Reading, Source
+from skfractal._images.stacking import split_mask, stack_of_one
 from skfractal._kernels.stack import frozen
+from skfractal._raster import Raster
 
 
 class Data(NamedTuple):
@@ -27,19 +28,20 @@ def read_data(data: Any, crop: Any, page: int | None) -> Data:
     """Read the data, with as many axes as they turn out to have."""
     if isinstance(data, np.ndarray):  # the cache's keys would cost as much as a small fit
         array = as_array(data)
-        ndim, pixel_size = _count_axes(array.shape), None
-        pixels = as_pixels(with_channels_last(array, ndim, None), ndim)
+        ndim = _count_axes(array.shape)
+        raster = Raster(without_alpha(with_bands_last(array, ndim, None), ndim))
     else:
-        lazy = _as_lazy(Picture(data), Reading(crop=crop, page=page, any_bands=True))
-        pixels, pixel_size = lazy.open(lazy.reading.key()).pixels(), lazy.pixel_size
-    if pixels.facts.n_bands not in (1, 3):
+        source = _as_source(Picture(data), Reading(crop=crop, page=page))
+        raster, ndim = source.read(), source.reading.ndim
+    stack = stack_of_one(raster.pixels, ndim)
+    if stack.n_bands not in (1, 3):
         raise ValueError(
-            f"it has {pixels.facts.n_bands} bands, and only one image can be measured. Pass one "
+            f"it has {stack.n_bands} bands, and only one image can be measured. Pass one "
             "band, or red, green and blue"
         )
-    stack = stack_grey([pixels], stack_values([pixels]))
+    stack = stack.grey()
     visible = None if stack.visible is None else stack.visible[0]
-    return Data(stack.pixels[0], visible, stack.is_binary, pixels.facts.inverted, pixel_size)
+    return Data(stack.pixels[0], visible, stack.is_binary, raster.inverted, raster.pixel_size)
 
 
 def without_padding(data: Data) -> Data:
@@ -76,14 +78,14 @@ def _count_axes(shape: tuple[int, ...]) -> int:
     return len(shape) or 2
 
 
-def _as_lazy(picture: Picture, reading: Reading) -> LazyPicture:
+def _as_source(picture: Picture, reading: Reading) -> Source:
     """A file is an image or, if it has several pages and none is chosen, a volume."""
     if not is_file(picture.source):
         picture.source = as_array(picture.source)
-        return LazyPicture(picture, reading._replace(ndim=_count_axes(picture.source.shape)))
+        return Source(0, picture, reading._replace(ndim=_count_axes(picture.source.shape)))
     try:
-        return LazyPicture(picture, reading)
+        return Source(0, picture, reading)
     except ValueError:
         if reading.page is not None:
             raise
-    return LazyPicture(picture, reading._replace(ndim=3))
+    return Source(0, picture, reading._replace(ndim=3))

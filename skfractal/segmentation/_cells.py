@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from skfractal._images.extraction import batch_of_one
-from skfractal._images.reading import Reading
-from skfractal._images.scene import Scene
+from skfractal._images.estimator import reading_of
+from skfractal._images.reading import prepare
+from skfractal._images.stacking import stack_of_one
 from skfractal._kernels.brightness import brightness
 from skfractal._kernels.octaves.walk import side_needed
+from skfractal._raster import Raster
 from skfractal.segmentation import _filters as filters
 from skfractal.segmentation._tiles import CELL, Tile, interpolate, interpolate_at, make_tiles
 from skfractal.segmentation._window_scores import Scorer, class_scores
@@ -24,20 +25,23 @@ _SAMPLE_SIZE = 2**18
 class Cells:
     """One image, resampled and preprocessed, with whatever is masked filled in from nearby."""
 
-    def __init__(self, scene: Scene, extractor: Any, windows: tuple[int, ...]) -> None:
-        self._scene, self._extractor, self._windows = scene, extractor, windows
-        pixels = scene.as_batch().pictures[0].pixels()
-        sides = np.array(pixels.facts.shape)
-        if np.abs(sides - scene.zooms * scene.shape).max() > 1 + 1e-3 * sides.max():
+    def __init__(self, raster: Raster, extractor: Any, windows: tuple[int, ...]) -> None:
+        self._raster, self._extractor, self._windows = raster, extractor, windows
+        reading = reading_of(extractor)._replace(strips_margins=False)
+        stack = prepare(raster, reading)
+        sides = np.array(stack.shape)
+        if (
+            np.abs(sides - np.multiply(reading.zooms(raster.pixel_size), raster.shape)).max()
+            > 1 + 1e-3 * sides.max()
+        ):
             raise ValueError("preprocess changed its shape, so its labels would not line up")
-        check_side(pixels.facts.shape, max(windows))
-        if extractor.n_bands_ > 1 and pixels.facts.n_bands not in (1, extractor.n_bands_):
+        check_side(stack.shape, max(windows))
+        if extractor.n_bands_ > 1 and stack.n_bands not in (1, extractor.n_bands_):
             raise ValueError(
-                f"it has {pixels.facts.n_bands} bands, where the training images have "
-                f"{extractor.n_bands_}"
+                f"it has {stack.n_bands} bands, where the training images have {extractor.n_bands_}"
             )
-        self._values = _filled(pixels.values, pixels.visible)
-        self._pixels_per_cell = CELL * np.divide(scene.shape, sides)
+        self._values = _filled(stack.pixels[0], None if stack.visible is None else stack.visible[0])
+        self._pixels_per_cell = CELL * np.divide(raster.shape, sides)
         self.shape = tuple((-(-sides // CELL)).tolist())
         halo = max(filters.HALO, (max(windows) // 2 + _step(max(windows))) // CELL)
         self.tiles = list(make_tiles(self.shape, halo))
@@ -52,14 +56,14 @@ class Cells:
 
     def holding(self, places: np.ndarray) -> np.ndarray:
         """Return the row and the column of the cells that hold pixels, given their flat places."""
-        pixels = np.array(np.divmod(places, self._scene.shape[1]))
+        pixels = np.array(np.divmod(places, self._raster.shape[1]))
         return ((pixels + 0.5) / self._pixels_per_cell[:, np.newaxis]).astype(np.intp)
 
     def on_pixels(self, maps: np.ndarray, rows: slice) -> np.ndarray:
         """Interpolate (map, cell, cell) to some rows of the image's own pixels."""
         down, across = (
             (np.arange(side) + 0.5) / size - 0.5
-            for side, size in zip(self._scene.shape, self._pixels_per_cell, strict=True)
+            for side, size in zip(self._raster.shape, self._pixels_per_cell, strict=True)
         )
         first, last = max(int(down[rows][0]), 0), int(down[rows][-1]) + 1
         return interpolate(maps[:, first : last + 1], down[rows] - first, across)
@@ -71,24 +75,24 @@ class Cells:
         if (n_bands := self._extractor.n_bands_) > 1:
             bands = np.broadcast_to(np.atleast_3d(values), (*grey.shape, n_bands))
             maps += filters.colour_maps((bands / self._usual_light).astype(np.float32))
-        batch = batch_of_one(values, Reading(channel_axis=-1, any_bands=True))
-        windows = [WindowGrid(self._extractor, batch, side, tile) for side in self._windows]
+        stack = stack_of_one(values, 2)
+        windows = [WindowGrid(self._extractor, stack, side, tile) for side in self._windows]
         return TileFeatures([tile.inside(layer) for layer in maps], windows)
 
 
 class WindowGrid:
     """The extractor's rows for overlapping windows of one size, whose centres cover a tile."""
 
-    def __init__(self, extractor: Any, batch: Any, side: int, tile: Tile) -> None:
+    def __init__(self, extractor: Any, stack: Any, side: int, tile: Tile) -> None:
         extractor, self._step = for_window(extractor, side), _step(side)
         first = (tile.halo * CELL - side // 2) // self._step * self._step
         self._first_centre = first + side / 2 - tile.halo * CELL
         counts = [int((n * CELL - self._first_centre) / self._step) + 2 for n in tile.shape]
         tops, lefts = (
             np.minimum(first + self._step * np.arange(count), length - side)
-            for count, length in zip(counts, batch.shape, strict=True)
+            for count, length in zip(counts, stack.shape, strict=True)
         )
-        strips = extractor._window_rows(batch, (side, side), tops, lefts)
+        strips = extractor._window_rows(stack, (side, side), tops, lefts)
         self._table = np.concatenate([strip.astype(np.float32) for strip in strips])
 
     def rows_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

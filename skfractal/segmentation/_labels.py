@@ -10,7 +10,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from skfractal._images.arrays import as_array
 from skfractal._images.picture import as_path_or_bytes, detach_from_file, is_file
-from skfractal._images.scene import Scene
+from skfractal._raster import Raster
 
 MAX_CLASSES = 64
 
@@ -31,7 +31,7 @@ def as_label_images(y: Any, n_images: int) -> list[Any]:
     return items
 
 
-def read_labels(source: Any, scene: Scene, unlabelled: int) -> tuple[np.ndarray, np.ndarray]:
+def read_labels(source: Any, raster: Raster, unlabelled: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the flat places of the pixels that are labelled and visible, and their labels."""
     if is_file(source):
         source = _decode(as_path_or_bytes(source))
@@ -42,14 +42,14 @@ def read_labels(source: Any, scene: Scene, unlabelled: int) -> tuple[np.ndarray,
         labels = labels[..., 0]
     if not labels.ndim:
         raise ValueError("it has one label, not one for each pixel; see FractalClassifier")
-    is_row = labels.shape == (prod(scene.shape),)
-    labels = labels.reshape(scene.shape) if is_row else scene.cropped_alike(labels)
-    if labels.shape != scene.shape:
-        raise ValueError(f"it has shape {scene.shape}, but its label image has {labels.shape}")
+    is_row = labels.shape == (prod(raster.shape),)
+    labels = labels.reshape(raster.shape) if is_row else raster.cropped_alike(labels)
+    if labels.shape != raster.shape:
+        raise ValueError(f"it has shape {raster.shape}, but its label image has {labels.shape}")
     if labels.dtype.kind not in "buif":
         raise ValueError(f"labels must be whole numbers, not {labels.dtype}; see class_names")
     values = np.ma.getdata(labels)
-    is_known = ~(np.ma.getmaskarray(labels) | scene.hidden() | np.isnan(values))
+    is_known = ~(np.ma.getmaskarray(labels) | raster.hidden() | np.isnan(values))
     places = np.flatnonzero(is_known & (values != np.int64(unlabelled)))
     found = values.ravel()[places]
     with np.errstate(invalid="ignore"):

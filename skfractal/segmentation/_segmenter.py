@@ -9,10 +9,12 @@ from sklearn.base import clone
 from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from skfractal._images.faults import raise_fault
-from skfractal._images.scene import Scene, read_scene
+from skfractal._images.estimator import images_of, reading_of
+from skfractal._images.faults import Fault
+from skfractal._images.reading import Source
 from skfractal._kernels.octaves.walk import side_needed
 from skfractal._parameters import as_numbers, check_number
+from skfractal._raster import Raster
 from skfractal._runtime.parallel import count_workers, run_tasks
 from skfractal._storage import StoredEstimator
 from skfractal.features._fractal import FractalFeatures
@@ -119,18 +121,22 @@ class FractalSegmenter(StoredEstimator):
         self
         """
         extractor = self._checked_extractor()
-        images = extractor._collect(X, reset=True)
+        images = images_of(extractor, X, reset=True)
         label_images = as_label_images(y, len(images))
 
-        def labels(index: int, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-            return read_labels(label_images[index], scene, self.unlabelled)
+        def labels(index: int, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
+            return read_labels(label_images[index], raster, self.unlabelled)
 
         side_required = max(self._given_windows() or USUAL_WINDOWS[:1])
 
-        def survey(index: int, scene: Scene) -> tuple[int, Counter[int]]:
-            shape = tuple((scene.zooms * scene.shape + 1e-6).astype(int).tolist())
+        def survey(index: int, raster: Raster) -> tuple[int, Counter[int]]:
+            shape = tuple(
+                (np.multiply(reading_of(extractor).zooms(raster.pixel_size), raster.shape) + 1e-6)
+                .astype(int)
+                .tolist()
+            )
             check_side(shape, side_required)
-            return min(shape), _count(labels(index, scene)[1])
+            return min(shape), _count(labels(index, raster)[1])
 
         sides, counts = zip(*_for_each(images, extractor, survey), strict=True)
         classes, names = self._classes(sum(counts, Counter()))
@@ -142,11 +148,11 @@ class FractalSegmenter(StoredEstimator):
         table = np.array([[count[label] for label in classes] for count in counts])
         draws, seed = count_draws(table, random), random.randint(2**31)
 
-        def sample(index: int, scene: Scene) -> list[list[np.ndarray]]:
+        def sample(index: int, raster: Raster) -> list[list[np.ndarray]]:
             if not draws[index].any():
                 return []
-            drawn = draw_pixels(*labels(index, scene), classes, draws[index], [seed, index])
-            return describe(Cells(scene, extractor, windows), *drawn)
+            drawn = draw_pixels(*labels(index, raster), classes, draws[index], [seed, index])
+            return describe(Cells(raster, extractor, windows), *drawn)
 
         described = [part for parts in _for_each(images, extractor, sample) for part in parts]
         self._scorers, self._layers = fit_classifier(described, extractors, table, random)
@@ -166,7 +172,7 @@ class FractalSegmenter(StoredEstimator):
         ndarray of shape (n_images, height, width), or a list if the shapes differ
             On the pixels of each image as it was read, and ``unlabelled`` where it is masked.
         """
-        return _stacked(self._for_each(X, lambda _, scene: self._labels(scene)))
+        return _stacked(self._for_each(X, lambda _, raster: self._labels(raster)))
 
     def predict_proba(self, X: Any) -> Any:
         """Return the probability of each class at every pixel.
@@ -180,7 +186,7 @@ class FractalSegmenter(StoredEstimator):
         ndarray of shape (n_images, height, width, n_classes), or a list if the shapes differ
             float32, in the order of ``classes_``, and NaN where an image is masked.
         """
-        return _stacked(self._for_each(X, lambda _, scene: self._probabilities(scene)))
+        return _stacked(self._for_each(X, lambda _, raster: self._probabilities(raster)))
 
     def area_fractions(self, X: Any) -> np.ndarray:
         """Return the share of each image's visible pixels that :meth:`predict` gives each class.
@@ -194,7 +200,7 @@ class FractalSegmenter(StoredEstimator):
         ndarray of shape (n_images, n_classes)
             In the order of ``classes_``.
         """
-        counts = self._for_each(X, lambda _, scene: _count(self._labels(scene)))
+        counts = self._for_each(X, lambda _, raster: _count(self._labels(raster)))
         areas = np.array([[count[label] for label in self.classes_] for count in counts])
         return areas / areas.sum(axis=1, keepdims=True)
 
@@ -213,12 +219,12 @@ class FractalSegmenter(StoredEstimator):
             From 0 to 1. A class that is neither labelled nor predicted there does not count.
         """
         check_is_fitted(self)
-        images = self.extractor_._collect(X, reset=False)
+        images = images_of(self.extractor_, X)
         label_images = as_label_images(y, len(images))
 
-        def confusion(index: int, scene: Scene) -> Counter[tuple[int, int]]:
-            places, true = read_labels(label_images[index], scene, self.unlabelled)
-            predicted = self._labels(scene).ravel()[places]
+        def confusion(index: int, raster: Raster) -> Counter[tuple[int, int]]:
+            places, true = read_labels(label_images[index], raster, self.unlabelled)
+            predicted = self._labels(raster).ravel()[places]
             rows = {label: _count(true[predicted == label]) for label in self.classes_.tolist()}
             return Counter({(t, p): n for p, row in rows.items() for t, n in row.items()})
 
@@ -227,27 +233,27 @@ class FractalSegmenter(StoredEstimator):
             raise ValueError("No pixel of y is labelled, so there is nothing to score")
         return mean_iou(total)
 
-    def _for_each(self, X: Any, function: Callable[[int, Scene], T]) -> list[T]:
+    def _for_each(self, X: Any, function: Callable[[int, Raster], T]) -> list[T]:
         check_is_fitted(self)
-        return _for_each(self.extractor_._collect(X, reset=False), self.extractor_, function)
+        return _for_each(images_of(self.extractor_, X), self.extractor_, function)
 
-    def _fill(self, scene: Scene, out: np.ndarray, convert: Callable[..., np.ndarray]) -> None:
+    def _fill(self, raster: Raster, out: np.ndarray, convert: Callable[..., np.ndarray]) -> None:
         """Interpolate the probabilities to the pixels a strip at a time, and convert each strip."""
-        cells = Cells(scene, self.extractor_, self.windows_)
+        cells = Cells(raster, self.extractor_, self.windows_)
         found = classify(cells, self._scorers, self._layers)
         for rows in gen_batches(len(out), _ROWS_AT_A_TIME):
             out[rows] = convert(cells.on_pixels(found, rows))
 
-    def _labels(self, scene: Scene) -> np.ndarray:
-        labels = np.empty(scene.shape, np.int32)
-        self._fill(scene, labels, lambda strip: self.classes_[strip.argmax(axis=0)])
-        labels[scene.hidden()] = self.unlabelled
+    def _labels(self, raster: Raster) -> np.ndarray:
+        labels = np.empty(raster.shape, np.int32)
+        self._fill(raster, labels, lambda strip: self.classes_[strip.argmax(axis=0)])
+        labels[raster.hidden()] = self.unlabelled
         return labels
 
-    def _probabilities(self, scene: Scene) -> np.ndarray:
-        probabilities = np.empty((*scene.shape, len(self.classes_)), np.float32)
-        self._fill(scene, probabilities, lambda strip: np.moveaxis(strip, 0, -1))
-        probabilities[scene.hidden()] = np.nan
+    def _probabilities(self, raster: Raster) -> np.ndarray:
+        probabilities = np.empty((*raster.shape, len(self.classes_)), np.float32)
+        self._fill(raster, probabilities, lambda strip: np.moveaxis(strip, 0, -1))
+        probabilities[raster.hidden()] = np.nan
         return probabilities
 
     def _checked_extractor(self) -> FractalFeatures:
@@ -303,16 +309,15 @@ class FractalSegmenter(StoredEstimator):
         return tags
 
 
-def _for_each(images: list[Any], extractor: Any, function: Callable[[int, Scene], T]) -> list[T]:
+def _for_each(images: list[Any], extractor: Any, function: Callable[[int, Raster], T]) -> list[T]:
     """Read each image, one a thread, and name it in any error."""
 
     def run(task: tuple[int, Any]) -> T:
         index, image = task
         try:
-            return function(index, read_scene(image, extractor))
+            return function(index, Source(index, image, reading_of(extractor)).read())
         except (ValueError, OSError) as error:
-            cause = error.__cause__
-            raise_fault(index, image, cause if isinstance(cause, ValueError) else error)
+            Fault(index, image, error).raise_error()
 
     return list(run_tasks(run, enumerate(images), count_workers(extractor.n_jobs)))
 

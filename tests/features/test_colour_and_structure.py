@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from skfractal import FractalFeatures, clear_cache
-from skfractal._images.extraction import batch_of_one
+from skfractal._images.stacking import stack_of_one
 
 
 def texture(seed, shape=(64, 64), n_bands=3, dtype=np.uint8):
@@ -148,7 +148,7 @@ def test_windows_match_cut_out_images():
     tops, lefts = np.array([0, 16, 48]), np.array([0, 8, 64, 112])
     cut = [image[top : top + 64, left : left + 64] for top in tops for left in lefts]
     extractor = FractalFeatures(extended=True).fit(cut)
-    batch = batch_of_one(image, extractor._reading())
+    batch = stack_of_one(image, 2)
     (found,) = extractor._window_rows(batch, (64, 64), tops, lefts)
     assert_allclose(
         found.reshape(len(cut), -1)[:, 264:], extractor.transform(cut)[:, 264:], atol=0.02

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from skfractal import FractalFeatures
-from skfractal._images.extraction import batch_of_one
+from skfractal._images.stacking import stack_of_one
 from skfractal._kernels.octaves import windows
 from skfractal.features import _fractal
 
@@ -12,7 +12,7 @@ IMAGE = np.tanh(8 * gaussian_filter(np.random.default_rng(0).normal(size=(150, 2
 
 
 def window_rows(extractor, image, window, tops, lefts):
-    batch = batch_of_one(image, extractor._reading())
+    batch = stack_of_one(image, 2)
     return np.concatenate([*extractor._window_rows(batch, window, np.int32(tops), np.int32(lefts))])
 
 

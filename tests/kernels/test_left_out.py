@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skfractal import FractalFeatures
-from skfractal._images.extraction import batch_of_one
+from skfractal._images.stacking import stack_of_one
 from skfractal._kernels.octaves.left_out import LeftOut
 from skfractal._kernels.octaves.surfaces import Level, new_surface
 from skfractal._kernels.pooling import QUANTILES, make_pool, new_table
@@ -59,7 +59,7 @@ def test_rows_are_those_of_the_image_cut_short(masked):
         image[20:40, 30:60] = np.ma.masked
     extractor = FractalFeatures(octaves=2, extended=True).fit([image])
     whole, top = extractor.transform([image, image[:128]])
-    batch = batch_of_one(image, extractor._reading())
+    batch = stack_of_one(image, 2)
     windows = LeftOut(np.array([-200, 126]), np.array([0]), (200, 100))
     found = np.hstack([family.rows_without(batch, windows) for family in extractor._families()])
     assert_allclose(found[0], whole, atol=1e-3)

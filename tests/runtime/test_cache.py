@@ -14,7 +14,7 @@ from sklearn.pipeline import make_union
 
 import skfractal as sf
 from skfractal._images import files
-from skfractal._images.batch import Batch, Measurement
+from skfractal._images.measuring import Chunk, Measurement
 from skfractal._kernels import normalization
 from skfractal._runtime import keys
 from skfractal._runtime.cache import MEMORY
@@ -36,13 +36,19 @@ def calls(monkeypatch):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, **k: counter.update([name]) or real(*a, **k))
 
-    def counted_scan(batch, function, *settings):
+    def counted_pieces(chunk, scan, alike):
+        function = scan.function
         if function not in wrapped:
-            wrapped[function] = lambda b, *s: counter.update({function: len(b)}) or function(b, *s)
-        return scan(batch, wrapped[function], *settings)
+            wrapped[function] = lambda stack, *settings: (
+                counter.update({function: len(stack.pixels)}) or function(stack, *settings)
+            )
+        is_shared = function.__name__ != "_scan_shapes"  # each extractor has its rule for shapes
+        return pieces(
+            chunk, scan._replace(function=wrapped[function]) if is_shared else scan, alike
+        )
 
-    scan, wrapped = Batch.scan, {}
-    monkeypatch.setattr(Batch, "scan", counted_scan)
+    pieces, wrapped = Chunk._pieces, {}
+    monkeypatch.setattr(Chunk, "_pieces", counted_pieces)
     count(files, "decode")
     count(normalization, "_normalize")
     return counter
@@ -194,7 +200,6 @@ class Scaled(FeatureExtractor):
     """The least that an extractor can be."""
 
     def __init__(self, gain=None):
-        super().__init__(None, "raise", None, None, None, "auto", None, None, 0)
         self.gain = gain
 
     def _settle(self, survey):
@@ -207,8 +212,8 @@ class Scaled(FeatureExtractor):
         return Measurement(scaled_means, (self._hidden_gain,))
 
 
-def scaled_means(batch, gain):
-    return gain * batch.grey.pixels.mean(axis=(1, 2))[:, np.newaxis]
+def scaled_means(stack, gain):
+    return gain * stack.pixels.mean(axis=(1, 2))[:, np.newaxis]
 
 
 def test_a_new_extractor_gets_no_stale_row_from_a_private_attribute():

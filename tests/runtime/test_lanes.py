@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skfractal import FractalFeatures, clear_cache
-from skfractal._images.extraction import batch_of_one
+from skfractal._images.stacking import stack_of_one
 from skfractal._runtime import lanes as lanes_module
 from skfractal._runtime.lanes import LANE_NUMBERS, LANES, lane_kernel, lanes, loop, scratch
 
@@ -43,7 +43,7 @@ def test_the_kernels_of_fractal_features_stay_inside_their_arrays(hidden_share, 
 
     def measure():
         clear_cache()
-        batch = batch_of_one(image, extractor._reading())
+        batch = stack_of_one(image, 2)
         (windows,) = extractor._window_rows(batch, (40, 40), np.array([0]), np.array([0, 32]))
         return np.vstack([extractor.transform([image]), windows[0]])
 

@@ -16,7 +16,7 @@ from samples import noise_images, saved
 from sklearn.model_selection import GridSearchCV
 
 import skfractal as sf
-from skfractal._images import extraction, files
+from skfractal._images import files, runner
 from skfractal._runtime import shared_file
 from skfractal._runtime.cache import MEMORY, PROCESS, open_measurements
 from skfractal._runtime.shared_file import SharedFile
@@ -176,7 +176,7 @@ def test_a_process_that_dies_or_stalls_holding_a_claim_is_not_waited_for(
 ):
     expected = extract(STACK[:2])
     sf.set_cache_folder(tmp_path)
-    monkeypatch.setattr(extraction, "_PATIENCE", 0.1 if fate == signal.SIGSTOP else 600)
+    monkeypatch.setattr(runner, "_PATIENCE", 0.1 if fate == signal.SIGSTOP else 600)
     claim_all = (
         "import fcntl, sys; f = open(sys.argv[1], 'r+'); fcntl.lockf(f, 2); print(); input()"
     )

@@ -1,13 +1,12 @@
 """Find how features move when an image is zoomed, tilted or cut, which should not matter."""
 
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from skfractal._images.picture import View, viewed
 from skfractal._kernels.octaves.walk import side_needed
-from skfractal.features._base import FeatureExtractor, _rows_task
+from skfractal.features._base import FeatureExtractor, measure_leniently
 from skfractal.features._fractal import FractalFeatures
 
 Nuisance = Literal["zoom", "tilt", "position"]
@@ -70,12 +69,10 @@ def measure_changes(
     )
     if not jobs:
         return {}
-    pictures = [viewed(images[image], views[index][1]) for image, index in jobs]
-    extraction = extractor._start(pictures, reset=False, skip_faults=True)
-    found = extraction.run(partial(_rows_task, extractor._measurement()))
-    sources, indices = np.array(jobs)[sorted(found)].T
-    rows = np.frombuffer(b"".join(found[job] for job in sorted(found)))
-    differences = rows.reshape(len(found), table.shape[1]) - table[sources]
+    pictures = (viewed(images[image], views[index][1]) for image, index in jobs)
+    rows, faults = measure_leniently(extractor, pictures)
+    sources, indices = np.delete(jobs, list(faults), axis=0).T
+    differences = np.delete(rows, list(faults), axis=0) - table[sources]
 
     changes, kinds = {}, np.array([kind for kind, _ in views])
     for kind in nuisances:

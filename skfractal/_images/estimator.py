@@ -1,18 +1,19 @@
 """What every estimator that takes images has in common."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from skfractal._images import pixel_sizes
 from skfractal._images.arrays import CHANNELS_FIRST, CHANNELS_LAST
-from skfractal._images.collection import as_collection, as_rows, holds_rows
-from skfractal._images.extraction import Extraction
+from skfractal._images.collection import Images, as_sequence, as_stream, holds_rows, rows_as_array
 from skfractal._images.reading import Reading
+from skfractal._images.runner import Runner
 from skfractal._parameters import check_number
 from skfractal._storage import StoredEstimator
 from skfractal.io._checks import Crop, check_options
@@ -36,20 +37,19 @@ verbose : int, default=0
     Show a progress bar if not 0."""
 
 
-class ImageTransformer(TransformerMixin, StoredEstimator):
-    """A transformer of images in any form."""
+@dataclass(eq=False, repr=False, kw_only=True)
+class ImageEstimator(StoredEstimator):
+    """An estimator that reads images in any form. A subclass is a dataclass of parameters."""
 
-    pixel_size: float | None
-    channel_axis: int | None
-    image_shape: tuple[int, ...] | None
-    crop: Crop
-    page: int | None
-    n_jobs: int | None
-    verbose: int
-    ndim: Any = 2
-    """A parameter of those that also take signals and volumes."""
+    pixel_size: float | None = None
+    channel_axis: int | None = None
+    image_shape: tuple[int, ...] | None = None
+    crop: Crop = "auto"
+    page: int | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
-    _stored_by_0_1 = False
+    ndim = 2  # a parameter of those that also take signals and volumes
 
     def _check_parameters(self) -> None:
         check_number(self.ndim, "ndim", 1, 3, whole=True)
@@ -76,35 +76,25 @@ class ImageTransformer(TransformerMixin, StoredEstimator):
         if not isinstance(self.verbose, bool):
             check_number(self.verbose, "verbose", 0, whole=True)
 
-    def _reading(self) -> Reading:
-        """Return how this estimator reads a picture. Subclasses add their preprocessing."""
-        crop: Any = self.crop
-        seen = getattr(self, "pixel_size_range_", None)
-        return Reading(
-            ndim=int(self.ndim),
-            channel_axis=self.channel_axis,
-            crop=tuple(crop) if isinstance(crop, list | np.ndarray) else crop,
-            page=self.page,
-            pixel_size=self.pixel_size,
-            as_in_0_1=self._stored_by_0_1,
-            sizes_seen=None if seen is None else (tuple(seen[0]), tuple(seen[1])),
-        )
+    def _own_reading(self) -> dict[str, object]:
+        """Return the fields of ``Reading`` that a subclass sets, such as its preprocessing."""
+        return {}
 
-    def _takes_rows(self, X: Any) -> bool:
+    def _takes_rows(self, X: Images) -> bool:
         return self.image_shape is not None and holds_rows(X)
 
-    def _collect(self, X: Any, *, reset: bool) -> list[Any]:
-        """Check the parameters, and return an item for each image of X."""
+    def _collect(self, X: Any, *, reset: bool) -> Iterable[object]:
+        """Check the parameters, and return the images of X for one pass."""
         self._check_parameters()
         if reset:
-            learnt = {"n_features_in_", "feature_names_in_", "pixel_size_range_", "_stored_by_0_1"}
+            learnt = {"n_features_in_", "feature_names_in_", "pixel_size_range_", "_fixed_reading"}
             for stale in vars(self).keys() & learnt:
                 delattr(self, stale)
         if self._takes_rows(X):
             is_masked = np.ma.isMaskedArray(X) or (
                 isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X))
             )
-            X = as_rows(X) if is_masked else X
+            X = rows_as_array(X) if is_masked else X
             # NaN is left to the check of each image, which can name it.
             rows = validate_data(self, X, reset=reset, ensure_all_finite=False)
             X = np.ma.array(rows, mask=X.mask) if is_masked else rows
@@ -114,36 +104,24 @@ class ImageTransformer(TransformerMixin, StoredEstimator):
                 f"X has shape {shape}, which may be one image with the {n_bands} bands seen in "
                 f"fit. Pass one image as [image], or {n_bands} grey images as a list."
             )
-        return as_collection(X, self.image_shape, self.ndim)
+        return as_stream(X, self.image_shape, self.ndim)
 
-    def _start(self, X: Any, *, reset: bool, skip_faults: bool = False) -> Extraction:
-        """Check all of X that can be checked before any pixel is read."""
+    def _start(
+        self, X: Images, *, reset: bool, again: bool = False, skip_faults: bool = False
+    ) -> Runner:
+        """Check all of X that can be checked unread. With ``again``, it may be read many times."""
         images = self._collect(X, reset=reset)
-        return Extraction(
-            images,
-            self._reading(),
+        return Runner(
+            as_sequence(images) if again else images,
+            _reading(self),
             skip_faults=skip_faults,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
 
-    def _learn_pixel_sizes(self, extraction: Extraction) -> None:
-        if self.pixel_size is None:
-            sizes = [picture.pixel_size for picture in extraction.pictures.values()]
-        else:
-            sizes = [(float(self.pixel_size),) * self.ndim]
-        self.pixel_size_range_ = pixel_sizes.range_of(sizes)
-
-    def _pixel_names(self, input_features: Any) -> np.ndarray | None:
-        """Return the checked names of the input columns, if fitted on flattened rows."""
-        if not hasattr(self, "n_features_in_"):
-            return None
-        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-
-    def _upgrade_from_0_1(self) -> None:
-        super()._upgrade_from_0_1()
-        if any(name.endswith("_") for name in vars(self)):
-            self.pixel_size_range_, self._stored_by_0_1 = None, True
+    def _learn_pixel_sizes(self, runner: Runner) -> None:
+        resampled = self.pixel_size and [(float(self.pixel_size),) * self.ndim]
+        self.pixel_size_range_ = pixel_sizes.range_of(resampled or runner.pixel_sizes.values())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -151,3 +129,31 @@ class ImageTransformer(TransformerMixin, StoredEstimator):
         tags.input_tags.three_d_array = self.ndim == 2
         tags.input_tags.string = self.ndim != 1 and not tags.input_tags.two_d_array
         return tags
+
+
+def reading_of(estimator: ImageEstimator) -> Reading:
+    """Check an estimator's parameters, and return how it reads an image."""
+    estimator._check_parameters()
+    return _reading(estimator)
+
+
+def images_of(estimator: ImageEstimator, X: Images, *, reset: bool = False) -> Sequence:
+    """Return the images of X as an estimator takes it, unread, for any number of passes."""
+    return as_sequence(estimator._collect(X, reset=reset))
+
+
+def _reading(estimator: ImageEstimator) -> Reading:
+    crop, shape = estimator.crop, estimator.image_shape
+    seen = getattr(estimator, "pixel_size_range_", None)
+    # A fitted model may read in ways that no parameter stands for, until it is fitted again.
+    settings: dict = estimator._own_reading() | getattr(estimator, "_fixed_reading", {})
+    return Reading(
+        ndim=int(estimator.ndim),
+        channel_axis=estimator.channel_axis,
+        crop=tuple(crop) if isinstance(crop, list | np.ndarray) else crop,
+        page=estimator.page,
+        pixel_size=estimator.pixel_size,
+        sizes_seen=None if seen is None else (tuple(seen[0]), tuple(seen[1])),
+        image_shape=None if shape is None else tuple(shape),
+        **settings,
+    )

@@ -1,0 +1,173 @@
+"""Measure one chunk of images, taking from the cache whatever has been measured before."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from skfractal._images.faults import Fault
+from skfractal._images.reading import Source
+from skfractal._images.stacking import Layout, join
+from skfractal._kernels.chunks import group_by_key
+from skfractal._kernels.stack import Stack, frozen, refuse
+from skfractal._runtime.cache import Measurements
+from skfractal._runtime.keys import settings_key
+
+Piece = tuple[np.ndarray, ...]
+"""What a scan found in one image, or in several that follow each other."""
+
+
+class Scan(NamedTuple):
+    """The costly pass over the pixels: ``function(stack, *settings)``, which returns pieces."""
+
+    function: Callable[..., Iterable[Iterable[np.ndarray]]]
+    settings: tuple = ()
+    is_stored: bool = True
+    """Whether the pieces are cached, for all measurements to share. There is then one an image."""
+
+
+class Measurement(NamedTuple):
+    """How to make a row of numbers for each image of a stack.
+
+    Without a plan, the rows are ``columns(stack, *settings)``. With one, ``plan(shape, *settings)``
+    lists the scans for images of a shape, and the rows are ``columns(found, shape, *settings)``,
+    where ``found`` maps each scan to its pieces.
+
+    The functions are plain ones, which see nothing but their arguments. So the frozen settings are
+    a complete key for the cache, and no row can be stale.
+    """
+
+    columns: Callable[..., np.ndarray]
+    settings: tuple = ()
+    plan: Callable[..., Iterable[Scan]] | None = None
+
+    def key(self) -> bytes:
+        return settings_key(self.columns, self.plan, *self.settings)
+
+
+class Chunk:
+    """A few open images. One that turns out to be at fault is moved to ``faults``."""
+
+    def __init__(self, sources: list[Source], cache: Measurements, keeps_bands: bool) -> None:
+        self.sources, self._cache, self._keeps_bands = sources, cache, keeps_bands
+        self.faults: dict[int, Fault] = {}
+        self._last_stack: tuple[list[Source], Stack] | None = None
+
+    def by_layout(self, sources: list[Source]) -> dict[Layout, list[Source]]:
+        """Group images by their layout, for which they are read only if it is not in the cache."""
+        if unknown := [source for source in sources if source.layout is None]:
+            for source in unknown:
+                try:
+                    self._find_layout(source)
+                except Exception as error:
+                    self.set_aside(source, error)
+            sources = [source for source in sources if source.layout is not None]
+        return group_by_key(sources, [source.layout for source in sources])  # type: ignore[arg-type]
+
+    def set_aside(self, source: Source, error: Exception) -> None:
+        self.faults[source.index] = Fault(source.index, source.image, error)
+
+    def rows(self, measurement: Measurement) -> dict[int, bytes]:
+        """Return the row of each sound image, as the bytes of its floats, by its place in X."""
+        name, sources = measurement.key(), self.sources
+        if self.faults:
+            sources = [source for source in sources if source.index not in self.faults]
+        found = self._cache.get([name + source.key for source in sources])
+        rows: dict = {each.index: row for each, row in zip(sources, found, strict=True) if row}
+        waiting = list(
+            self.by_layout([each for each in sources if each.index not in rows]).values()
+        )
+        while waiting:
+            alike = waiting.pop()
+            try:
+                table = self._table(measurement, alike)
+            except (ValueError, OSError) as error:
+                waiting += self._to_try_again(alike, error)
+                continue
+            made = table.view(f"V{table[0].nbytes}").ravel().tolist()
+            self._cache.put([(name + each.key, row) for each, row in zip(alike, made, strict=True)])
+            rows.update(zip([each.index for each in alike], made, strict=True))
+        return rows
+
+    def results(self, function: Callable[[Stack], object], sources: list[Source]) -> dict:
+        """Return what a function makes of each sound image, by its place in X."""
+        results = {}
+        for source in sources:
+            try:
+                results[source.index] = function(self.stack([source]))
+            except (ValueError, OSError) as error:
+                self.set_aside(source, error)
+        return results
+
+    def stack(self, sources: list[Source]) -> Stack:
+        """Read images of one layout, and join them."""
+        if self._last_stack is None or self._last_stack[0] != sources:
+            stack = join([source.stack or source.load() for source in sources])
+            self._last_stack = sources, stack if self._keeps_bands else stack.grey()
+        return self._last_stack[1]
+
+    def _find_layout(self, source: Source) -> None:
+        if source.is_quick_to_load:
+            source.load()
+        elif isinstance(stored := self._cache.get([b"layout" + source.key])[0], bytes):
+            source.layout = _parse_layout(stored)
+        else:
+            source.load()
+            self._cache.put([(b"layout" + source.key, json.dumps(source.layout).encode())])
+
+    def _table(self, measurement: Measurement, alike: list[Source]) -> np.ndarray:
+        columns, settings, plan = measurement
+        if plan is None:
+            table = columns(self.stack(alike), *settings)
+        else:
+            shape = alike[0].layout.shape  # type: ignore[union-attr]
+            found = {}
+            for scan in plan(shape, *settings):
+                found[scan] = self._pieces(scan, alike)
+            table = columns(found, shape, *settings)
+        table = np.ascontiguousarray(table, np.float64)
+        refuse(
+            ~np.isfinite(table).all(axis=1), "its values are too extreme to give finite features"
+        )
+        return table
+
+    def _pieces(self, scan: Scan, alike: list[Source]) -> list:
+        if not scan.is_stored:
+            return list(scan.function(self.stack(alike), *scan.settings))
+        name = settings_key(scan.function, *scan.settings)
+        keys = [name + source.key for source in alike]
+        pieces = self._cache.get(keys)
+        if missing := [place for place, piece in enumerate(pieces) if piece is None]:
+            made = scan.function(self.stack([alike[place] for place in missing]), *scan.settings)
+            new = [tuple(map(_own_copy, arrays)) for arrays in made]
+            self._cache.put(
+                [(keys[place], piece) for place, piece in zip(missing, new, strict=True)]
+            )
+            for place, piece in zip(missing, new, strict=True):
+                pieces[place] = piece
+        return pieces
+
+    def _to_try_again(self, alike: list[Source], error: Exception) -> list[list[Source]]:
+        """Set aside the images that an error blames. If it does not say which, try each half."""
+        at_fault = [True] if len(alike) == 1 else getattr(error, "at_fault", None)
+        if at_fault is None or len(at_fault) != len(alike):
+            return [alike[len(alike) // 2 :], alike[: len(alike) // 2]]
+        for place in np.flatnonzero(at_fault):
+            self.set_aside(alike[place], error)
+        others = [source for source in alike if source.index not in self.faults]
+        return [others] if others else []
+
+
+def _own_copy(array: np.ndarray) -> np.ndarray:
+    """Detach a view from the array of its whole stack, which the cache would keep alive unseen."""
+    array = np.asarray(array)
+    is_part = array.base is not None and getattr(array.base, "nbytes", None) != array.nbytes
+    return frozen(array.copy() if is_part else array).reshape(array.shape)
+
+
+@lru_cache(maxsize=256)
+def _parse_layout(stored: bytes) -> Layout:
+    shape, *others = json.loads(stored)
+    return Layout(tuple(shape), *others)

@@ -1,0 +1,222 @@
+"""Take a collection through its measurement in chunks, so that memory stays flat."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import compress, islice
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from skfractal._images.faults import Fault
+from skfractal._images.measuring import Chunk, Measurement
+from skfractal._images.picture import Picture
+from skfractal._images.reading import Reading, Source
+from skfractal._images.stacking import Layout
+from skfractal._kernels.stack import Stack
+from skfractal._raster import PixelSize
+from skfractal._runtime.cache import PROCESS, open_measurements
+from skfractal._runtime.parallel import count_workers, run_tasks
+
+# A chunk is long enough to hide the cost of a call, and short enough for the processor's cache.
+_CHUNK_BYTES = 2**20
+_CHUNK_IMAGES = 512
+_CHUNKS_PER_WORKER = 4
+# How long to wait for another process, in seconds, before doing its work again.
+_PATIENCE, _PATIENCE_PER_BYTE = 5.0, 1e-7
+
+
+class Job(NamedTuple):
+    """What to find for each image. All of it is found while the image is in memory."""
+
+    layout: bool = False
+    measurement: Measurement | None = None
+    provisional: Measurement | None = None
+    """A further measurement, whose errors are ignored since its settings may yet change."""
+    function: Callable[[Stack], object] | None = None
+    """Applied to each image, as a stack of one. Its results are not cached."""
+
+
+class Found(NamedTuple):
+    """The results of a job, each by its image's place in X. Images at fault have none."""
+
+    layouts: dict[int, Layout]
+    rows: dict[int, bytes]
+    provisional_rows: dict[int, bytes]
+    results: dict
+
+
+class Runner:
+    """The images of one call. Those in a list are all checked before any long work."""
+
+    def __init__(
+        self,
+        images: Iterable[object],
+        reading: Reading,
+        *,
+        skip_faults: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        PROCESS.follow_parent()
+        self.images, self._reading = images, reading
+        self._skip_faults, self._verbose = skip_faults, verbose
+        self._has_patches = not (reading.function or reading.normalization or reading.pixel_size)
+        self.n_images = len(images) if isinstance(images, Sequence) else 0
+        """For an iterator, how many it has given so far."""
+        self._n_workers = 1 if self.n_images == 1 else count_workers(n_jobs)
+        self.faults: dict[int, Fault] = {}
+        self.pixel_sizes: dict[int, PixelSize] = {}
+        """Of the images that state one."""
+        self._held: dict[int, Source] = {}
+        if isinstance(images, list):
+            self._held = {source.index: source for source in self._checked(enumerate(images))}
+
+    def sources(self, places: Iterable[int] | None = None) -> Iterator[Source]:
+        """Yield the images that have shown no fault: all, or those at some places in X."""
+        if not isinstance(self.images, Sequence):
+            yield from self._checked(enumerate(self.images))
+            return
+        for place in range(self.n_images) if places is None else places:
+            if source := self._held.get(place):
+                yield source
+            elif place not in self.faults:
+                yield from self._checked([(place, self.images[place])])
+
+    def hold_first_chunks(self) -> list[int]:
+        """Keep the first few images in memory from one job to the next; return their places."""
+        chunks = islice(self._chunks(self.sources()), self._n_workers)
+        first = {source.index: source for chunk in chunks for source in chunk}
+        self._held |= first
+        return list(first)
+
+    def reject(self, fault: Fault) -> None:
+        """Raise an image's fault, or set the image aside if the user has asked for that."""
+        if not self._skip_faults or isinstance(fault.error, MemoryError):
+            fault.raise_error()
+        # Neither the error's frames nor the image should keep pixels alive.
+        fault.error.__traceback__ = None
+        is_named = not hasattr(fault.image, "shape") or isinstance(fault.image, Picture)
+        self.faults[fault.place] = fault if is_named else fault._replace(image=None)
+        self._held.pop(fault.place, None)
+        self.pixel_sizes.pop(fault.place, None)
+
+    def image(self, place: int) -> object:
+        """Return an image of X, if X can still give it."""
+        return self.images[place] if isinstance(self.images, Sequence) else None
+
+    def run(self, job: Job, places: Iterable[int] | None = None, *, keep: bool = False) -> Found:
+        """Do a job on all the images or on some. With ``keep``, their pixels stay in memory."""
+        total = Found({}, {}, {}, {})
+        for found in self.stream(job, places, keep=keep):
+            for gathered, more in zip(total, found, strict=True):
+                gathered.update(more)
+        return total
+
+    def stream(
+        self, job: Job, places: Iterable[int] | None = None, *, keep: bool = False
+    ) -> Iterator[Found]:
+        """Yield the results of one chunk at a time, in no set order.
+
+        Images that another process is measuring are put off, and then found in the cache.
+        """
+        shows_progress = self._verbose and not keep
+        progress = tqdm(total=self.n_images or None, unit="image") if shows_progress else None
+        waiting = self.sources(places)
+        for waits in (not isinstance(self.images, Sequence), True):
+            task = partial(
+                _run_chunk, job, self._reading.key(), self._reading.keeps_bands, waits, keep
+            )
+            put_off: list[int] = []
+            with closing(run_tasks(task, self._chunks(waiting), self._n_workers)) as outcomes:
+                for found, faults, busy, n_done in outcomes:
+                    for place in sorted(faults):
+                        self.reject(faults[place])
+                    put_off += busy
+                    if progress is not None:
+                        progress.update(n_done)
+                    yield found
+            if not put_off:
+                break
+            waiting = self.sources(put_off)
+        if progress is not None:
+            progress.close()
+        if not self.n_images:
+            raise ValueError("X is empty; it needs at least one image")
+
+    def _checked(self, images: Iterable[tuple[int, object]]) -> Iterator[Source]:
+        reading, has_patches = self._reading, self._has_patches
+        for place, image in images:
+            if place >= self.n_images:
+                self.n_images = place + 1
+            try:
+                is_patch = has_patches and type(image) is np.ndarray
+                source = Source.of_patch(place, image, reading) if is_patch else None  # type: ignore[arg-type]
+                source = source or Source(place, image, reading)
+            except (ValueError, OSError, TypeError) as error:
+                self.reject(Fault(place, image, error))
+                continue
+            if source.pixel_size is not None:
+                self.pixel_sizes[place] = source.pixel_size
+            yield source
+
+    def _chunks(self, sources: Iterable[Source]) -> Iterator[list[Source]]:
+        most = _CHUNK_IMAGES
+        if self._n_workers > 1 and isinstance(self.images, Sequence):
+            most = min(most, -(-self.n_images // (_CHUNKS_PER_WORKER * self._n_workers)))
+        chunk, n_bytes = [], 0
+        for source in sources:
+            chunk.append(source)
+            n_bytes += source.nbytes
+            if n_bytes >= _CHUNK_BYTES or len(chunk) == most:
+                yield chunk
+                chunk, n_bytes = [], 0
+        if chunk:
+            yield chunk
+
+
+def as_table(rows: Iterable[bytes]) -> np.ndarray:
+    """Join rows into a table that the caller may change."""
+    rows = list(rows)
+    return np.frombuffer(bytearray().join(rows)).reshape(len(rows), -1)
+
+
+def _run_chunk(
+    job: Job, reading_key: bytes, keeps_bands: bool, waits: bool, keep: bool, sources: list[Source]
+) -> tuple[Found, dict[int, Fault], list[int], int]:
+    """Return the results, the faults, the places that were put off, and how many were done."""
+    with open_measurements() as cache:
+        chunk, busy = Chunk([], cache, keeps_bands), []
+        for source in sources:
+            try:
+                if not source.key:
+                    source.open(reading_key)
+                chunk.sources.append(source)
+            except Exception as error:
+                chunk.set_aside(source, error)
+        if cache.is_shared:
+            patience = _PATIENCE + _PATIENCE_PER_BYTE * sum(each.nbytes for each in sources)
+            deadline = time.monotonic() + (patience if waits else 0)
+            is_ours = cache.claim([source.key for source in chunk.sources], deadline)
+            if not waits:
+                busy = [s.index for s, ours in zip(chunk.sources, is_ours, strict=True) if not ours]
+                chunk.sources = list(compress(chunk.sources, is_ours))
+
+        found = Found({}, {}, {}, {})
+        if job.measurement is not None:
+            found.rows.update(chunk.rows(job.measurement))
+        if job.layout or job.function:
+            sound = [source for source in chunk.sources if source.index not in chunk.faults]
+            for layout, alike in chunk.by_layout(sound).items():
+                found.layouts.update(dict.fromkeys([source.index for source in alike], layout))
+                if job.function is not None:
+                    found.results.update(chunk.results(job.function, alike))
+        faults = dict(chunk.faults)
+        if job.provisional is not None:
+            found.provisional_rows.update(chunk.rows(job.provisional))
+    if not keep:
+        for source in sources:
+            source.close()
+    return found, faults, busy, len(sources) - len(busy)

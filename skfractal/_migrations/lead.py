@@ -1,0 +1,57 @@
+"""Migrations of how images are read."""
+
+import numpy as np
+
+from skfractal._migrations import State, migration
+
+
+@migration("0.1", "ImageEstimator")
+def _mark_as_fitted(state: State) -> None:
+    """0.1.0 kept no pixel sizes, whose presence now shows that an extractor is fitted."""
+    if any(name.endswith("_") for name in state):
+        state.update(pixel_size_range_=None, image_side_=None, _stored_by_0_1=True)
+
+
+@migration("0.1", "ImageNormalizer")
+def _keep_output_container(state: State) -> None:
+    state["_stored_by_0_1"] = True  # it kept nothing that shows whether it was fitted
+    state["_output_container"] = state.get("_sklearn_output_config", {}).get("transform")
+
+
+@migration("0.1", "BoxCountingFeatures")
+def _count_bright_shapes(state: State) -> None:
+    if state.get("_stored_by_0_1"):
+        state.update(foreground="bright", brightness_seen_={})
+
+
+@migration("0.1", "FractalFeatures")
+def _describe_no_colour(state: State) -> None:
+    if state.get("_stored_by_0_1"):
+        known = {"data_range": state["data_range_"], "from_dtype": state["data_range_from_dtype_"]}
+        state.update(n_bands_=1, _scale=known if state["data_range"] is None else None)
+
+
+@migration("0.2", "ImageEstimator")
+def _read_as_the_first_release_did(state: State) -> None:
+    if state.get("_stored_by_0_1"):
+        state["_fixed_reading"] = {
+            "grey_on_arrival": True,
+            "restores_mask": False,
+            "keeps_bands": False,
+            "strips_margins": False,
+            "foreground": None,
+        }
+
+
+@migration("0.2", "FractalFeatures")
+def _measure_as_the_first_release_did(state: State) -> None:
+    state["_absolute_contrast"] = bool(state.get("_stored_by_0_1"))
+
+
+@migration("0.1", "CrackGrowthRegressor")
+def _hand_pixel_size_to_extractors(state: State) -> None:
+    from skfractal.fractography._inner import extractors_in
+
+    if "estimator_" in state and (sizes := state["pixel_size_"]).size:
+        for extractor in extractors_in(state["estimator_"]):
+            extractor.pixel_size_range_ = np.array([[sizes.min()], [sizes.max()]])
