@@ -1,7 +1,4 @@
-"""How estimators are pickled, so that every later release can open them.
-
-Pickles name ``blank_estimator`` in this module, so neither may ever move.
-"""
+"""How estimators are pickled, so that every later release can open them."""
 
 import re
 import sys
@@ -24,7 +21,7 @@ class StoredEstimator(BaseEstimator):
         name = type(self).__name__
         for package in _PUBLIC_PACKAGES:
             if getattr(sys.modules.get(package), name, None) is type(self):
-                return blank_estimator, (package, name), self.__getstate__()
+                return _blank_estimator, (package, name), self.__getstate__()
         return super().__reduce_ex__(protocol)  # a user's subclass
 
     def __getstate__(self) -> State:
@@ -40,9 +37,12 @@ class StoredEstimator(BaseEstimator):
         super().__setstate__(state)
 
 
-def blank_estimator(package: str, name: str) -> object:
+def _blank_estimator(package: str, name: str) -> object:
     """Make a public estimator with no state yet, wherever its class is defined today."""
     return object.__new__(getattr(import_module(package), name))
+
+
+_blank_estimator.__module__ = "skfractal"  # pickles name it there, so that this file may move
 
 
 def _release(version: str) -> list[int]:

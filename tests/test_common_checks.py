@@ -99,8 +99,5 @@ def test_names_need_a_fit(estimator):
 @pytest.mark.parametrize("cls", ESTIMATORS)
 def test_a_pickle_names_only_the_public_class(cls):
     stored = pickle.dumps(cls(), protocol=0)
-    assert re.findall(rb"(?m)^\W*[a-zA-Z]?(skfractal[\w.]*)$", stored) == [
-        b"skfractal._storage",
-        b"skfractal",
-    ]
+    assert set(re.findall(rb"(?<!_)skfractal[\w.]*", stored)) == {b"skfractal"}
     assert inspect.getsource(cls).count(f"class {cls.__name__}(") == 1

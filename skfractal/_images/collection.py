@@ -77,8 +77,8 @@ def as_stream(
     if type(X) not in (list, np.ndarray):
         _check_is_collection(X)
     if image_shape is not None and holds_rows(X):
-        X = _unflatten(rows_as_array(X), image_shape)
-    elif hasattr(X, "columns") or hasattr(X, "detach"):  # a table or a tensor
+        return _not_empty(list(_unflatten(rows_as_array(X), image_shape)))
+    if hasattr(X, "columns") or hasattr(X, "detach"):  # a table or a tensor
         X = as_array(X)
     if not isinstance(X, np.ndarray | list | tuple):
         shape = tuple(getattr(X, "shape", ()))

@@ -24,7 +24,7 @@ from skfractal import (
     Picture,
     UnfamiliarImageWarning,
 )
-from skfractal.features import _base
+from skfractal._images.measuring import Chunk
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfractal.UnfamiliarImageWarning")
 
@@ -165,13 +165,13 @@ def test_a_search_reaches_the_default_extractor_and_routes_groups():
 
 
 def test_cross_validation_measures_each_view_once(cold_cache, monkeypatch):
-    measured, measure = [], _base.find_rows.__globals__["_measure"]
+    measured, measure = [], Chunk._table
 
-    def counting(batch, measurement):
-        measured.append(len(batch))
-        return measure(batch, measurement)
+    def counting(chunk, measurement, sources):
+        measured.append(len(sources))
+        return measure(chunk, measurement, sources)
 
-    monkeypatch.setitem(_base.find_rows.__globals__, "_measure", counting)
+    monkeypatch.setattr(Chunk, "_table", counting)
     cross_validate(FractalClassifier(), IMAGES, LABELS, cv=3)
     assert sum(measured) == len(IMAGES) * 8
 

@@ -7,12 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from samples import saved
 from scipy.ndimage import gaussian_filter, map_coordinates
-from skfractal.models._segmentation import tiles
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import jaccard_score
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 from skfractal import FractalFeatures, FractalSegmenter, Picture, feature_map
+from skfractal.segmentation import _tiles as tiles
 from skfractal.segmentation._filters import Spectrum
 
 
