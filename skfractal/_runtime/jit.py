@@ -1,55 +1,61 @@
-"""The one way that pixel loops are compiled.
+"""The one way that pixel loops are compiled, and their machine code kept on disk.
 
-numba takes longer to import than all the rest, so it waits until a kernel is first called.
+numba takes longer to import than all the rest, so it waits until a kernel is first called. With
+NUMBA_BOUNDSCHECK=1 every index is checked, and with NUMBA_DISABLE_JIT=1 kernels run as Python.
 """
 
-import gc
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache, partial
-from threading import get_ident
-from types import ModuleType
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, update_wrapper
+from inspect import isclass, isfunction, ismodule, unwrap
+from pickle import UnpicklingError
+from threading import RLock
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
+import xxhash
 
-from skfractal._runtime.locks import lock_among_processes, lock_that_survives_fork
-
-_COMPILING = lock_that_survives_fork()
-_PATIENCE = 2.0  # seconds; saving a kernel takes a few milliseconds
-
-
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile a function, when first called, to run without the GIL; ``options`` go to numba.
-
-    The disk cache only notices changes to a kernel's own file, so kernels that call each other
-    must share one.
-    """
-    return partial(kernel, **options) if function is None else _Kernel(function, options)
+# A fork waits for our compiling, since the child could never get the lock that numba then holds.
+_COMPILING = RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_COMPILING.acquire,
+        after_in_parent=_COMPILING.release,
+        after_in_child=_COMPILING.release,
+    )
 
 
-def intrinsic(define: Callable[..., Any]) -> Any:
-    """Let kernels call a function as the instructions of ``define``, a numba ``intrinsic``.
+def kernel(function: Callable[..., object] | None = None, **options: object) -> Any:
+    """Compile a function, when first called, to run without the GIL; ``options`` go to numba."""
+    return partial(Kernel, options=options) if function is None else Kernel(function, options)
+
+
+def intrinsic(define: Callable[..., object]) -> Callable[[Callable[..., object]], "Kernel"]:
+    """Compile a function as the instructions of ``define``, a numba ``intrinsic``.
 
     The function's own body says what they do, and runs where numba is switched off.
     """
-    return lambda function: _Intrinsic(function, define)
+    return partial(Kernel, options={}, define=define)
 
 
-class _Kernel:
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        self._function = function
+class Kernel:
+    """A function that Python and other kernels can call as machine code."""
+
+    def __init__(
+        self, function: Any, options: dict[str, object], define: Callable[..., object] | None = None
+    ) -> None:
+        update_wrapper(self, function)
+        self.function, self._define = function, define
         self._options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
         self._for_python: Any = None
-        self._for_kernels: Any = None
+        self._for_kernels: object = None
 
-    def __call__(self, *arguments: Any) -> Any:
-        compiled = self._for_python or self._compile_for_python()
+    def __call__(self, *arguments: object) -> Any:
         try:
-            return compiled(*arguments)
-        except OSError:  # it compiled, but a full disk would not take the result
-            return compiled(*arguments)
+            return (self._for_python or self._start())(*arguments)
         except SystemError as error:
             # This is what numba makes of Ctrl-C, and a search would take it for a failed fit.
             cause: BaseException = error
@@ -57,80 +63,105 @@ class _Kernel:
                 cause = cause.__cause__
             raise cause from None
 
-    def compile_for_kernels(self) -> Any:
-        """Return what other kernels call. It needs no way in from Python, which compiles slowly."""
-        self._for_kernels = self._for_kernels or self._compile(no_cpython_wrapper=True)
-        return self._for_kernels
+    @property
+    def _numba_type_(self) -> object:
+        """What other kernels call. It has no way in from Python, which is slow to compile."""
+        import numba
 
-    def _compile_for_python(self) -> Any:
+        jit = numba.njit(**self._options, no_cpython_wrapper=True)
+        self._for_kernels = self._for_kernels or jit(self._entry())
+        return numba.typeof(self._for_kernels)
+
+    def _start(self) -> Callable[..., object]:
+        """Make the dispatcher, which picks the machine code for the types of the arguments."""
         with _COMPILING:
-            try:
-                self._for_python = self._for_python or self._compile(cache=True)
-            except RuntimeError:  # a read-only install with no writable home has no cache
-                self._for_python = self._compile()
+            import numba
+
+            dispatcher = numba.njit(self._entry())
+            if isfunction(dispatcher):  # numba is off; compiled code overflows without a word
+                dispatcher = np.errstate(all="ignore")(self.function)
+            dispatcher.compile = self._add_signature
+            self._for_python = self._for_python or dispatcher
         return self._for_python
 
-    def _compile(self, **options: Any) -> Any:
-        if _numba().config.DISABLE_JIT:  # compiled code overflows and divides by 0 without a word
-            return np.errstate(all="ignore")(self._function)
-        return _numba().njit(self._function, **self._options, **options)
+    def _add_signature(self, signature: tuple[object, ...]) -> object:
+        """Load or compile the code for new argument types, and return its entry point."""
+        with _COMPILING:
+            if signature not in self._for_python.overloads:
+                self._for_python.add_overload(self._load_or_compile(signature))
+        return self._for_python.overloads[signature].entry_point
 
+    def _load_or_compile(self, signature: tuple[object, ...]) -> object:
+        """Name the files after everything that the code depends on.
 
-class _Intrinsic(_Kernel):
-    def __init__(self, function: Callable[..., Any], define: Callable[..., Any]) -> None:
-        super().__init__(function, {})
-        self._define = define
-
-    def _compile(self, **options: Any) -> Any:
-        if _numba().config.DISABLE_JIT:
-            return self._function
-        emit: Any = _numba().extending.intrinsic(self._define)
-        return _numba().njit(lambda *arguments: emit(*arguments), **self._options, **options)
-
-
-@contextmanager
-def _compiling() -> Iterator[None]:
-    """Hold back forks, and garbage collection, which would take a sixth of the time."""
-    with _COMPILING:
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_collecting:
-                gc.enable()
-
-
-@cache
-def _numba() -> ModuleType:
-    """Import numba, and teach it to call our kernels."""
-    with _compiling():
+        numba by itself would miss changes outside a kernel's own file. It also numbers the files
+        of one name without a lock, so that two processes could swap the code for two dtypes.
+        """
         import numba
-        from numba.core import event
-        from numba.extending import typeof_impl
 
-    class WhileCompiling(event.Listener):
-        def on_start(self, event: Any) -> None:
-            level = ExitStack()
-            level.enter_context(_compiling())
-            levels[get_ident()].append(level)
+        machine = self._for_python.targetctx.codegen().magic_tuple(), numba.__version__
+        checked = self._for_python.targetctx.enable_boundscheck
+        ingredients = _describe(self, set()), list(map(str, signature)), machine, checked
+        digest = xxhash.xxh3_64_hexdigest(repr(ingredients).encode())
+        jit = partial(numba.njit, **self._options)
+        entry = self._entry(suffix=digest)
+        compiled = jit(entry)
+        with suppress(RuntimeError, OSError, EOFError, UnpicklingError):  # no room, or damage
+            compiled.enable_caching()
+            compiled.compile(signature)
+        if not compiled.overloads:
+            compiled = jit([signature])(entry)
+        return compiled.overloads[signature]
 
-        def on_end(self, event: Any) -> None:
-            if levels[get_ident()]:
-                levels[get_ident()].pop().close()
+    def _entry(self, suffix: str = "") -> FunctionType:
+        """Return a copy of the function for numba to compile, with a suffix to its name."""
+        from numba.extending import intrinsic
 
-    class BeforeSaving(event.Listener):
-        """Two processes that save one kernel for two dtypes at once would swap their files."""
+        if self._define is None:
+            function, scope = self.function, self.function.__globals__
+        else:
+            function, scope = _forward, {"__name__": __name__, "callee": intrinsic(self._define)}
+        entry = FunctionType(function.__code__, scope, argdefs=function.__defaults__)
+        entry.__qualname__ = f"{self.function.__name__}_{suffix}"
+        return entry
 
-        def on_start(self, event: Any) -> None:
-            pass
 
-        def on_end(self, event: Any) -> None:
-            if levels[get_ident()]:
-                levels[get_ident()][-1].enter_context(lock_among_processes(_PATIENCE))
+def _forward(*arguments: object) -> object:
+    return callee(*arguments)  # type: ignore[name-defined]  # noqa: F821 - see Kernel._entry
 
-    levels: dict[int, list[ExitStack]] = defaultdict(list)  # a kernel compiles those that it calls
-    event.register("numba:compiler_lock", WhileCompiling())
-    event.register("numba:compile", BeforeSaving())
-    typeof_impl.register(_Kernel, lambda called, _: numba.typeof(called.compile_for_kernels()))
-    return numba
+
+def _describe(value: Any, seen: set[int]) -> object:
+    """Describe a function by its bytecode, and by the constants and helpers that it names."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, value.tobytes()
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, dict):
+        return _describe(list(value.items()), seen)
+    if isinstance(value, list | tuple):
+        return [_describe(part, seen) for part in value]
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, _describe(value.co_consts, seen)
+    if id(value) not in seen and _is_ours(value):
+        seen.add(id(value))
+        if isinstance(value, Kernel):
+            return _describe([value.function, value._define, value._options], seen)
+        if isclass(value):
+            members = [x for name, x in vars(value).items() if isfunction(x) or name == "_fields"]
+            return _describe(members, seen)
+        if isfunction(function := unwrap(value)):
+            scopes = [function.__globals__]
+            scopes += [vars(x) for x in scopes[0].values() if ismodule(x) and _is_ours(x)]
+            named = [scope.get(name) for name in _names(function.__code__) for scope in scopes]
+            return _describe([function.__code__, function.__defaults__, named], seen)
+    return re.sub(r" at 0x\w+| from '.*'", "", repr(value))  # less its address or its file
+
+
+def _is_ours(value: object) -> bool:
+    home = value.__name__ if ismodule(value) else getattr(value, "__module__", None)
+    return str(home).startswith("skfractal.")
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return sum(inner, list(code.co_names))
