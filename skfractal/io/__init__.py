@@ -1,6 +1,6 @@
 """Read images as microscopes save them."""
 
 from skfractal.io._data_bar import DataBar
-from skfractal.io._public import find_data_bar, read_image, read_pixel_size
+from skfractal.io._read import find_data_bar, read_image, read_pixel_size
 
 __all__ = ["DataBar", "find_data_bar", "read_image", "read_pixel_size"]

@@ -1,14 +1,14 @@
 """Check the ``crop`` and ``page`` options, alone and against an image."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 
 Crop = Literal["auto"] | int | Sequence[int | None] | None
 
 
-def check_options(crop: Any, page: Any) -> None:
+def check_options(crop: object, page: object) -> None:
     """Refuse a ``crop`` or ``page`` that no file could satisfy."""
     named = crop is None or (isinstance(crop, str) and crop == "auto")
     if not (named or (_is_integer(crop) and crop >= 0) or _is_box(crop)):
@@ -31,11 +31,11 @@ def kept_box(crop: Any, height: int, width: int) -> tuple[slice, slice]:
     return slice(rows.start, rows.stop), slice(columns.start, columns.stop)
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def _is_box(box: Any) -> bool:
+def _is_box(box: object) -> bool:
     edges = box.tolist() if isinstance(box, np.ndarray) else box
     has_four = isinstance(edges, tuple | list) and len(edges) == 4
     if not (has_four and all(edge is None or _is_integer(edge) for edge in edges)):

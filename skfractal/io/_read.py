@@ -1,24 +1,26 @@
-"""Read a file in two steps: its header, which is cheap and can be kept, and then its pixels."""
+"""Read image files. Estimators take two steps: the header, which is cheap, and later the pixels."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
-from typing import Any, NamedTuple
+from io import BytesIO, TextIOBase
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 from tifffile import PHOTOMETRIC
 
 from skfractal._kernels.brightness import brightness, has_colour
 from skfractal._kernels.stack import check_pixel_count
+from skfractal._raster import PixelSize, Raster
 from skfractal.io import _instruments
-from skfractal.io._checks import Crop, kept_box
+from skfractal.io._checks import Crop, check_options, kept_box
 from skfractal.io._data_bar import DataBar, locate
 from skfractal.io._page import Page, apply_palette
 from skfractal.io._pillow import PillowReader
 from skfractal.io._tiff import TiffReader
 
+File = str | os.PathLike[str] | bytes | BinaryIO
 Reader = TiffReader | PillowReader
 _SIGNATURES = re.compile(
     rb"(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<PNG>\x89PNG)|(?P<JPEG>\xff\xd8)|(?P<GIF>GIF8)"
@@ -44,36 +46,144 @@ class Header(NamedTuple):
     """What a file tells before it is decoded."""
 
     nbytes: int
-    pixel_size: tuple[float, ...] | None  # in metres: any spacing of slices, height and width
+    pixel_size: PixelSize | None  # in metres: any spacing of slices, height and width
     inverted: bool  # bright is stored as low, as in ImageJ's masks
     bar_height: int  # if the instrument noted it
     pages: tuple[Page, ...]  # one, or the channels of one picture, or the slices of a volume
     volume: bool
 
 
-class Decoded(NamedTuple):
-    """A file's pixels, and which part of the whole image they are."""
+def read_image(
+    path: File,
+    *,
+    crop: Crop = "auto",
+    page: int | None = None,
+    channels: bool = False,
+    volume: bool = False,
+) -> np.ndarray:
+    """Read the picture in a TIFF, PNG, JPEG, BMP or GIF file, at its full depth.
 
-    pixels: np.ndarray
-    box: tuple[slice, slice]
-    full_shape: tuple[int, int]
-    bar: DataBar | None = None
+    Parameters
+    ----------
+    path : str, path-like, bytes or open binary file
+        The file. Its content tells the format, whatever its name.
+    crop : "auto", None, int or (top, bottom, left, right), default="auto"
+        ``"auto"`` removes the instrument's data bar, and None keeps everything. An integer is the
+        number of rows to remove from the bottom. A box keeps ``image[top:bottom, left:right]``.
+    page : int, optional
+        The page to read, from 0, if the file has several. Thumbnails are not counted.
+    channels : bool, default=False
+        Keep every band but alpha, on a last axis, which has length 1 for a grey picture.
+    volume : bool, default=False
+        Read all the pages as the grey slices of one volume, on a first axis.
+
+    Returns
+    -------
+    ndarray of shape (height, width)
+        Brightness, high for bright, turned as the orientation tag says, and masked where the file
+        marks pixels as no data. The dtype is the file's, but colour made grey is float64.
+
+    Examples
+    --------
+    >>> import io, numpy as np, tifffile
+    >>> tifffile.imwrite(file := io.BytesIO(), np.uint16([[0, 535], [9, 9]]), photometric=0)
+    >>> read_image(file, crop=1)  # white is zero in this file
+    array([[65535, 65000]], dtype=uint16)
+    """
+    if volume and (channels or page is not None):
+        raise ValueError("volume=True reads every page as grey, so it takes no page or channels")
+    pixels = _read_at_once(path, crop, page, volume)[0].pixels
+    return np.atleast_3d(pixels) if channels or volume else as_grey(pixels)
+
+
+def read_pixel_size(
+    path: File, *, side: Literal["width", "height"] = "width", page: int = 0
+) -> float | None:
+    """Read the size of a pixel on the specimen, in metres.
+
+    Parameters
+    ----------
+    path : str, path-like, bytes or open binary file
+        The file. Only by its path can the text file that some instruments put beside it be found.
+    side : {"width", "height"}, default="width"
+        Which side of a pixel, as some instruments' are not square.
+    page : int, default=0
+        The page, as the images in one OME file may differ in magnification.
+
+    Returns
+    -------
+    float or None
+        None if the file does not say. A print resolution, such as 72 dpi, is not a pixel size.
+
+    Examples
+    --------
+    >>> import io, numpy as np, tifffile
+    >>> scale = {"imagej": True, "resolution": (4, 2), "metadata": {"unit": "um"}}
+    >>> tifffile.imwrite(file := io.BytesIO(), np.zeros((8, 8), np.uint8), **scale)
+    >>> read_pixel_size(file), read_pixel_size(file, side="height")
+    (2.5e-07, 5e-07)
+    """
+    if side not in ("width", "height"):
+        raise ValueError(f"side must be 'width' or 'height'; got {side!r}")
+    check_options(None, page)
+    size = read_header(as_source(path), page or 0).pixel_size
+    return size[-1 if side == "width" else -2] if size else None
+
+
+def find_data_bar(path: File, *, page: int | None = None) -> DataBar | None:
+    """Show what ``crop="auto"`` removes from a file, and why.
+
+    Parameters
+    ----------
+    path, page
+        As for :func:`read_image`.
+
+    Returns
+    -------
+    DataBar or None
+        None if nothing is removed.
+
+    Examples
+    --------
+    >>> import io, numpy as np, tifffile
+    >>> image = np.random.default_rng(0).integers(40, 220, (200, 300), dtype=np.uint8)
+    >>> image[170:], image[180:185, 200:280] = 0, 255
+    >>> tifffile.imwrite(file := io.BytesIO(), image)
+    >>> find_data_bar(file)
+    DataBar(crop=(0, 170, 0, 300), height=30, reason='a band with text or a scale bar')
+    """
+    return _read_at_once(path, "auto", page, volume=False)[1]
+
+
+def as_source(file: Any) -> str | bytes:
+    """Return a path as a string, or else the whole content, leaving an open file where it was."""
+    if isinstance(file, TextIOBase):
+        raise ValueError('the file is open as text; open it with mode "rb"')
+    if hasattr(file, "read"):
+        if not file.seekable():
+            return file.read()
+        position = file.tell()
+        file.seek(0)
+        content = file.read()
+        file.seek(position)
+        return content
+    return bytes(file) if isinstance(file, bytes | bytearray | memoryview) else os.fsdecode(file)
 
 
 def read_header(source: str | bytes, page: int | None = None, volume: bool = False) -> Header:
     """Raise what `decode` would, as far as the file's header and length tell."""
-    with opened(source) as reader:
-        return header_of(reader, source, page, volume)
+    with _opened(source) as reader:
+        return _header_of(reader, source, page, volume)
 
 
-def decode(source: str | bytes, header: Header, crop: Crop = "auto") -> Decoded:
+def decode(source: str | bytes, header: Header, crop: Crop = "auto") -> Raster:
     """Decode the picture that ``header`` describes, and crop it."""
-    with opened(source) as reader:
-        decoded = pixels_of(reader, header, crop)
+    with _opened(source) as reader:
+        raster, _ = _pixels_of(reader, header, crop)
     # A view would keep the whole image alive in a cache that counts only the part.
-    pixels, base = decoded.pixels, decoded.pixels.base
+    pixels, base = raster.pixels, raster.pixels.base
     is_whole = base is None or (type(pixels) is np.ndarray and base.nbytes == pixels.nbytes)
-    return decoded if is_whole else decoded._replace(pixels=pixels.copy())
+    return raster if is_whole else raster._replace(pixels=pixels.copy())
 
 
 def read_stored(
@@ -83,8 +193,8 @@ def read_stored(
 
     They are turned as the picture would be, and masked where they are transparent or no data.
     """
-    with opened(source) as reader:
-        first = header_of(reader, source, page, volume=False).pages[0]
+    with _opened(source) as reader:
+        first = _header_of(reader, source, page, volume=False).pages[0]
         if first.is_lossy:
             raise ValueError("its lossy compression (JPEG) has blended the labels; save as PNG")
         colours = np.frombuffer(*first.palette).reshape(-1, 3) if first.palette else None
@@ -98,8 +208,16 @@ def sidecar_path(path: str) -> str | None:
     return next((name for name in names if os.access(name, os.R_OK)), None)
 
 
+def _read_at_once(
+    path: File, crop: Crop, page: int | None, volume: bool
+) -> tuple[Raster, DataBar | None]:
+    check_options(crop, page)
+    with _opened(source := as_source(path)) as reader:
+        return _pixels_of(reader, _header_of(reader, source, page, volume), crop)
+
+
 @contextmanager
-def opened(source: str | bytes) -> Iterator[Reader]:
+def _opened(source: str | bytes) -> Iterator[Reader]:
     """Open a file by its content. Errors name the file, also those raised in the block."""
     try:
         with open(source, "rb") if isinstance(source, str) else BytesIO(source) as file:  # noqa: PTH123
@@ -121,7 +239,7 @@ def opened(source: str | bytes) -> Iterator[Reader]:
         raise UnreadableFile(name, str(cause)) from None
 
 
-def header_of(reader: Reader, source: str | bytes, page: int | None, volume: bool) -> Header:
+def _header_of(reader: Reader, source: str | bytes, page: int | None, volume: bool) -> Header:
     """Choose among an open file's pages, and gather what is noted about them."""
     pages = reader.pages()
     height, width, *_ = max(pages, key=lambda each: each.height * each.width)
@@ -146,7 +264,7 @@ def header_of(reader: Reader, source: str | bytes, page: int | None, volume: boo
     return Header(first.nbytes * len(chosen), size, inverted, bar_height, chosen, volume)
 
 
-def pixels_of(reader: Reader, header: Header, crop: Crop) -> Decoded:
+def _pixels_of(reader: Reader, header: Header, crop: Crop) -> tuple[Raster, DataBar | None]:
     """Decode an open file and crop it. A volume's bar is that of its first slice."""
     planes = [_upright(reader.pixels(page), page.orientation) for page in header.pages]
     height, width, _ = planes[0].shape
@@ -164,17 +282,19 @@ def pixels_of(reader: Reader, header: Header, crop: Crop) -> Decoded:
         pixels = join.stack([as_grey(_collapsed(plane)) for plane in planes])
     else:
         pixels = _collapsed(join.dstack(planes) if len(planes) > 1 else planes[0])
-    return Decoded(np.require(pixels, requirements="C"), box, (height, width), bar)
+    pixels = np.require(pixels, requirements="C")
+    return Raster(pixels, header.pixel_size, header.inverted, box, (height, width)), bar
 
 
 def as_grey(pixels: np.ndarray) -> np.ndarray:
     """Weigh the bands, if there are any, and keep the mask."""
     grey = pixels if pixels.ndim == 2 else brightness(np.asarray(pixels))
-    mask: Any = np.ma.getmask(pixels)
-    return np.ma.array(grey, mask=mask.any(axis=2)) if mask.ndim == 3 else grey
+    mask = np.ma.getmask(pixels)
+    return np.ma.array(grey, mask=np.any(mask, axis=2)) if mask.ndim == 3 else grey
 
 
 def _collapsed(pixels: np.ndarray) -> np.ndarray:
+    """Drop the axis of bands if they are all equal."""
     return pixels if pixels.shape[2] > 1 and has_colour(np.asarray(pixels)) else pixels[..., 0]
 
 

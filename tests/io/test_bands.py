@@ -164,7 +164,7 @@ def test_two_colours_stay_colours():
 @pytest.mark.parametrize("options", [{}, {"compression": "lzw"}, {"volumetric": True}], ids=str)
 def test_two_steps_hold_only_what_is_kept(options, crop, rows):
     header = pickle.loads(pickle.dumps(read_header(data := tiff(PLANES, **options), page=2)))
-    pixels, box, full_shape, _ = decode(data, header, crop)
+    pixels, _, _, box, full_shape = decode(data, header, crop)
     assert_array_equal(pixels, PLANES[2, :rows])
     assert (box, full_shape, header.nbytes) == (np.s_[0:rows, 0:30], (20, 30), 600)
     assert pixels.base is None or pixels.base.nbytes == pixels.nbytes

@@ -1,9 +1,11 @@
 """Bars are found to the row, and pictures without one lose nothing."""
 
 from functools import reduce
+from io import BytesIO
 
 import numpy as np
 import pytest
+import skimage.data
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -210,3 +212,57 @@ def test_a_grey_picture_over_a_coloured_bar_is_grey(tmp_path):
     image[ROWS:, :, 1:] = 0
     Image.fromarray(image).save(tmp_path / "a.png")
     np.testing.assert_array_equal(read_image(tmp_path / "a.png"), PHOTO, strict=True)
+
+
+def read_rows(image, format="PNG"):
+    Image.fromarray(image).save(file := BytesIO(), format, quality=95)
+    return len(read_image(file))
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+@pytest.mark.parametrize(("paper", "ink"), [(255, 0), (0, 255), (225, 40)])
+@pytest.mark.parametrize(("size", "angle"), [(11, 0), (16, 0), (30, 0), (18, 0.7)])
+def test_a_page_of_plain_text_is_whole(format, paper, ink, size, angle):
+    page, rng = Image.new("L", (WIDTH, ROWS), paper), np.random.default_rng(size)
+    for top in range(15, ROWS - 2 * size, size * 3 // 2):
+        words = rng.choice(["The", "crack", "grew", "by", "fatigue", "in", "1964", "and"], 20)
+        ImageDraw.Draw(page).text((15, top), " ".join(words), ink, font_size=size)
+    page = page.rotate(angle, Image.Resampling.BICUBIC, fillcolor=paper)
+    assert read_rows(np.asarray(page), format) == ROWS
+
+
+def test_a_photograph_of_a_page_is_whole():
+    assert bar_height(skimage.data.page()) == bar_height(skimage.data.text()) == 0
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+@pytest.mark.parametrize("pad", ["square", "disc", "ring", "finger", "strip", "unequal"])
+def test_a_substrate_with_a_row_of_pads_is_picture(format, pad):
+    image = Image.fromarray(with_foot(40, rows=70))
+    draw, width = ImageDraw.Draw(image), {"finger": 3, "strip": 70}.get(pad, 20)
+    for left in range(10, WIDTH, 2 * width):
+        box = [left, ROWS - 45, left + width - (pad == "unequal") * (left % 13), ROWS - 25]
+        shape = draw.ellipse if pad == "disc" else draw.rectangle
+        shape(box, None if pad == "ring" else 240, outline=240, width=2)
+    assert read_rows(np.asarray(image), format) == ROWS
+
+
+@pytest.mark.parametrize(("bar", "ticks"), [(320, 304), (308, 298)])
+def test_the_end_ticks_of_a_printed_scale_bar_go_too(bar, ticks):
+    draw = ImageDraw.Draw(image := Image.fromarray(PHOTO // 2 + 60))
+    draw.text((20, 312), "15.0kV 9.1mm X3.50k BSE", 255, font_size=20)
+    draw.rectangle([340, bar, 440, bar + 2], 255)
+    for left in (340, 439):
+        draw.rectangle([left, ticks, left + 1, bar + 8], 255)
+    assert ROWS - bar_height(np.asarray(image)) == ticks
+
+
+@pytest.mark.parametrize("style", [None, *STYLES, "scale bar only"])
+@pytest.mark.parametrize("name", ["camera", "grass", "moon"])
+def test_an_invisible_change_does_not_move_the_cut(name, style):
+    image = getattr(skimage.data, name)()[:ROWS, :WIDTH]
+    image = with_bar(image, style) if style else image
+    nudged = image.copy()
+    nudged[tuple(np.random.default_rng(0).integers(0, [len(image), WIDTH]))] ^= 1
+    found = [read_rows(x) for x in (image, nudged, image[:, ::-1])]
+    assert [*found, read_rows(image, "JPEG"), read_rows(image[1:]) + 1] == [ROWS] * 5
