@@ -1,7 +1,9 @@
-"""The columns of colour and of structure, computed slowly and literally, by name."""
+"""The columns of each family, computed slowly and literally, by name."""
+
+from itertools import combinations
 
 import numpy as np
-from naive_measures import box_sums, fill_gaps, shapes
+from naive_measures import box_sums, fill_gaps, scan_octaves, shapes
 from scipy.linalg import logm
 from scipy.signal import correlate2d
 
@@ -25,6 +27,28 @@ def block_percentiles(values, counts):
     return np.percentile(
         box_sums(np.where(counts, values, 0), 4)[area > 0] / area[area > 0], PERCENTS
     )
+
+
+def moments(image, n_octaves):
+    octaves, found = list(scan_octaves(image, n_octaves)), {}
+    slopes = np.array([means[0] for means, *_ in octaves])
+    contrasts = np.log(slopes / slopes.mean() + 1e-4)
+    labels = [*SHAPES, "alignment", "relief", *(f"finer_{name}" for name in SHAPES[:3])]
+    for octave, (means, codimensions, covariance, direction) in enumerate(octaves):
+        own = {"contrast": contrasts[octave] - contrasts.mean()}
+        own["vertical"], own["diagonal"] = direction / means[0]
+        for (shape, box), codimension in np.ndenumerate(codimensions):
+            own[f"{SHAPES[shape]}_q0.5_r{2**box}"] = np.log(codimension + 1e-3)
+        spread, same = (
+            np.sqrt(covariance.diagonal() + (0.01 * means.sum()) ** 2),
+            np.eye(len(covariance)),
+        )
+        logs = logm(np.where(same, 1, covariance / np.outer(spread, spread)) + 0.03 * same)
+        for i, j in combinations(range(len(logs)), 2):
+            if i < 10:
+                own[f"{labels[i]}_with_{labels[j]}"] = logs[i, j]
+        found |= {f"o{octave}_{name}": value for name, value in own.items()}
+    return found
 
 
 def structure(image, octave):

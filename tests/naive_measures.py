@@ -106,17 +106,30 @@ def scan_octaves(image, n_octaves):
         carried = box_sums(masses[:3], 2) / np.where(visible < 2, np.nan, visible)
 
 
-def without_hot_pixels(image):
-    """Replace each pixel that is outside the ordinary range, and far from all its neighbours."""
+def ramp(value, start, end):
+    if start == end:
+        return float(value > start)
+    along = np.clip((value - start) / (end - start), 0, 1)
+    return 3 * along**2 - 2 * along**3
+
+
+def without_hot_pixels(image, sharp=False):
+    """Move each pixel that is outside the ordinary range, and far from all its neighbours."""
     values = np.ma.filled(np.ma.array(image, dtype=float), np.nan)
-    columns = [column[~np.isnan(column)] for column in values.T if not np.isnan(column).all()]
-    odd = int(np.ceil(len(columns) / 16))
-    low, high = sorted(map(min, columns))[odd], sorted(map(max, columns))[-1 - odd]
+    lines = [*values.T] if sharp else [*values.T, *values]
+    lines = [line[~np.isnan(line)] for line in lines if not np.isnan(line).all()]
+    first, last = (int(np.ceil(len(lines) / n)) for n in (16, 16 if sharp else 4))
+    low = np.mean(sorted(map(min, lines))[first : last + 1])
+    high = np.mean(sorted(map(max, lines), reverse=True)[first : last + 1])
+    textured = 1 if sharp else ramp(np.mean([np.ptp(line) > 0 for line in lines]), 0.25, 0.5)
+    limits = [(0.05001,) * 2, (0.40001,) * 2] if sharp else [(0, 0.1), (0.2, 0.4)]
     mended, padded = values.copy(), np.pad(values, 1, constant_values=np.nan)
-    for y, x in np.argwhere(abs(values - (low + high) / 2) > 0.55001 * (high - low)):
-        around = np.delete(padded[y : y + 3, x : x + 3], 4)
+    for y, x in np.argwhere((high > low) & ((values < low) | (values > high))):
+        value, around = values[y, x], np.delete(padded[y : y + 3, x : x + 3], 4)
         around = np.sort(around[~np.isnan(around)])
-        jumps = (values[y, x] - around) / (high - low)
-        if len(around) and ((jumps > 0.40001).all() or (jumps < -0.40001).all()):
-            mended[y, x] = around[len(around) // 2]
+        if len(around):
+            distance = max(low - value, value - high) / (high - low)
+            jump = max(value - around[-1], around[0] - value) / (high - low)
+            share = textured * ramp(distance, *limits[0]) * ramp(jump, *limits[1])
+            mended[y, x] += share * (around[len(around) // 2] - value)
     return mended

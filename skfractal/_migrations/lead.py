@@ -24,13 +24,6 @@ def _count_bright_shapes(state: State) -> None:
         state.update(foreground="bright", brightness_seen_={})
 
 
-@migration("0.1", "FractalFeatures")
-def _describe_no_colour(state: State) -> None:
-    if state.get("_stored_by_0_1"):
-        known = {"data_range": state["data_range_"], "from_dtype": state["data_range_from_dtype_"]}
-        state.update(n_bands_=1, _scale=known if state["data_range"] is None else None)
-
-
 @migration("0.2", "ImageEstimator")
 def _read_as_the_first_release_did(state: State) -> None:
     if state.get("_stored_by_0_1"):
@@ -41,11 +34,6 @@ def _read_as_the_first_release_did(state: State) -> None:
             "strips_margins": False,
             "foreground": None,
         }
-
-
-@migration("0.2", "FractalFeatures")
-def _measure_as_the_first_release_did(state: State) -> None:
-    state["_absolute_contrast"] = bool(state.get("_stored_by_0_1"))
 
 
 @migration("0.1", "CrackGrowthRegressor")

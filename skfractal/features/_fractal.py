@@ -1,31 +1,36 @@
 """Multifractal statistics of an image's edges, ridges and spots: the features that predict."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skfractal._images.measuring import Measurement, Piece, Scan
-from skfractal._kernels.octaves.blocks import MEASURES
+from skfractal._images.measuring import Measurement
 from skfractal._kernels.stack import Stack
+from skfractal._kernels.texture.blocks import MEASURES
+from skfractal._kernels.texture.colour import has_visible_colour
+from skfractal._kernels.texture.regions import Cells, Windows
+from skfractal._kernels.texture.scan import Mended, Settings
+from skfractal._kernels.texture.surfaces import check_room, pixel_size, side_needed
 from skfractal._kernels.tones import Tones
 from skfractal._parameters import as_numbers, check_choice, check_number
-from skfractal.features._base import FeatureExtractor, with_base_parameters
+from skfractal.features._base import FeatureExtractor, changed_copy, with_base_parameters
 from skfractal.features._brightness_scale import BrightnessScale, settle_scale, tone_rows
-from skfractal.features._by_octave import octaves_that_fit
-from skfractal.features._colour import Colour
-from skfractal.features._family import Column, Family
-from skfractal.features._structure import Structure
+from skfractal.features._feature_set import Column, FeatureSet, catalogue
 from skfractal.features._survey import Survey
-from skfractal.features._texture import Texture
 
 Margins = Literal["auto", "keep"]
 
+HotPixelChoice = Literal["mend", "keep"]
+
 MAX_OCTAVES = 12
 
-_WINDOWS_IN_A_STRIP = 2**15
+_REPAIRS = {"mend": "gradual", "keep": None}
+_USUAL_OCTAVES = 5
+_ROOMY_SIDE = 24  # an octave with fewer pixels a side adds more noise than it tells
 
 
 @with_base_parameters
@@ -53,9 +58,9 @@ class FractalFeatures(FeatureExtractor):
     ``o{k}_vertical``, ``o{k}_diagonal``
         With ``directional=True``, from −1 to 1: whether edges run up rather than across, and
         rise to the right rather than fall.
-
-    A hot or dead pixel, which lies outside the image's ordinary range and far from all its
-    neighbours, is measured as their median.
+    ``o0_hot_pixels``, ``o0_dead_pixels``
+        How far the bright or dark spots' strength lies in a few pixels, counting those that
+        ``hot_pixels="mend"`` keeps out of every other column.
 
     Parameters
     ----------
@@ -79,7 +84,7 @@ class FractalFeatures(FeatureExtractor):
         of white, and ``contrast``, the mean over the octaves of ln slope, in 255ths of white a
         pixel. They help where lighting and exposure are fixed, and mislead where they are not.
     colour : bool, default=True
-        Whether to describe colour, or any other bands, if most training images have them. Bands
+        Whether to describe colour, or any other bands, if any training image has them. Bands
         become cosine components: for red, green and blue, ``light``, ``red_blue`` and
         ``purple_green``. The columns give their distribution (``o1_red_blue_p85``) and, for each
         octave, how they and their slopes vary together (``o2_light_with_red_blue_slope``). Of more
@@ -93,6 +98,10 @@ class FractalFeatures(FeatureExtractor):
     margins : {"auto", "keep"}, default="auto"
         "auto" leaves out a plain margin, as padding, letterboxing and turning leave around a
         picture; :func:`skfractal.inspection.find_repairs` shows it. "keep" measures it.
+    hot_pixels : {"mend", "keep"}, default="mend"
+        Whether a lone pixel outside the image's ordinary range is measured as the median of its
+        neighbours, and counted in a column of its own. :func:`~skfractal.inspection.find_repairs`
+        shows which these are.
     {base_parameters}
 
     Attributes
@@ -101,6 +110,10 @@ class FractalFeatures(FeatureExtractor):
         The measures in force, in the order above.
     octaves_ : ndarray of int
         The octaves in force. Octaves 0 to 4 need images of 20, 20, 40, 48 and 96 pixels a side.
+    columns_ : tuple of str
+        The names of the columns that it makes.
+    least_side_ : int
+        The side of the smallest image that it can measure.
     n_bands_ : int
         The number of bands described; 1 for grey, also if it was saved as colour. A grey image is
         always accepted, and an extractor fitted on grey takes the brightness of any other.
@@ -138,6 +151,46 @@ class FractalFeatures(FeatureExtractor):
     colour: bool = True
     extended: bool = False
     margins: Margins = "auto"
+    hot_pixels: HotPixelChoice = "mend"
+
+    @property
+    def least_side_(self) -> int:
+        """The side of the smallest image that the fitted extractor can measure."""
+        return side_needed(int(self.octaves_[-1]))
+
+    def describe_columns(self) -> list[Column]:
+        """Return each column's ``name``, ``measures``, and ``scale`` in pixels or None."""
+        return self._feature_set().columns()
+
+    def for_window(self, side: int) -> Self:
+        """Return a fitted copy that keeps only the octaves with room in a window of this side."""
+        check_room((side, side), int(self.octaves_[0]), "the window")
+        octaves = [k for k in self.octaves_.tolist() if side_needed(k) <= side]
+        allowed = {
+            entry.column.name for entry in catalogue((*octaves,), self.measures_, self.n_bands_)
+        }
+        columns = tuple(name for name in self.columns_ if name in allowed)
+        return changed_copy(self, octaves_=np.array(octaves), columns_=columns)
+
+    def region_rows(self, stack: Stack, regions: Cells) -> Iterator[np.ndarray]:
+        """Yield the rows of a grid of regions in one image, for this package's maps.
+
+        Each result is (top, left, column) for a few more rows of the grid. A region in which too
+        little is visible has a row of NaN. Users should call :func:`~skfractal.feature_map`.
+        """
+        if isinstance(regions, Windows):
+            check_room(tuple(map(int, regions.shape)), int(self.octaves_[-1]), "the window")
+        return self._feature_set().region_rows(stack, regions)
+
+    def hot_pixel_shares(self, stack: Stack) -> np.ndarray:
+        """Return how far each pixel is mended: up to 1 if it is hot, and down to −1 if dead."""
+        repair = getattr(self, "_repair", _REPAIRS[self.hot_pixels])
+        hot, shares = (
+            Mended(stack, Settings((0,), repair)).hot,
+            np.zeros((len(stack.pixels), *stack.shape)),
+        )
+        shares[hot.places] = hot.shares
+        return shares
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -145,79 +198,91 @@ class FractalFeatures(FeatureExtractor):
             check_choice(getattr(self, name), name, (False, True))
         check_number(self.data_range, "data_range", 0, exclusive=True, optional=True)
         check_choice(self.margins, "margins", get_args(Margins))
+        check_choice(self.hot_pixels, "hot_pixels", get_args(HotPixelChoice))
         _as_measures(self.measures)
         _as_octaves(self.octaves)
 
     def _settle(self, survey: Survey) -> None:
-        self._absolute_contrast = False
+        assert survey.table is not None
+        band_counts, *tones = survey.table.T
         self.measures_ = _as_measures(self.measures)
-        given = _as_octaves(self.octaves)
-        self.octaves_ = octaves_that_fit(survey.shortest_side) if given is None else given
-        self.n_bands_ = _usual_band_count(survey) if self.colour else 1
+        roomy, given = _octaves_that_fit(survey.shortest_side), _as_octaves(self.octaves)
+        self.octaves_ = roomy if given is None else given
+        self._scanned = shared_octaves(self.octaves_[0], max(self.octaves_[-1], roomy[-1]))
+        counts = Counter(int(count) for count in band_counts if count > 1)
+        self.n_bands_ = max(sorted(counts), key=counts.__getitem__, default=1)
+        self._repair = _REPAIRS[self.hot_pixels]
+        self._absolute_contrast = False
+        self.columns_ = tuple(self._wanted_columns())
+
         whites = [kind.white or 0.0 for kind in survey.kinds]
         self.data_range_from_dtype_ = self.data_range is None and all(whites)
         known = self.data_range or (max(whites) if all(whites) else None)
         self.data_range_ = known and float(known)
-        self._scale: dict[str, Any] | None = None
-        if survey.table is not None:
-            scale = settle_scale(Tones(*survey.table.T))
+        self._scale = None
+        if tones:
+            scale = settle_scale(Tones(*tones))
             self.data_range_, self._scale = scale.data_range, scale._asdict()
 
-    def _survey_measurement(self) -> Measurement | None:
-        return Measurement(tone_rows) if self.brightness and self.data_range is None else None
+    def _wanted_columns(self) -> Iterator[str]:
+        unwanted = ("_vertical", "_diagonal") * (not self.directional)
+        unwanted += ("_hot_pixels", "_dead_pixels") * (self.hot_pixels == "keep")
+        has_family = {"brightness": self.brightness, "structure": self.extended}
+        for column, family, _ in catalogue(
+            (*self.octaves_.tolist(),), self.measures_, self.n_bands_
+        ):
+            if has_family.get(family, True) and not column.name.endswith(unwanted):
+                yield column.name
+
+    def _survey_measurement(self) -> Measurement:
+        return Measurement(_survey_rows, (self.colour, self.brightness and self.data_range is None))
 
     def _own_reading(self) -> dict[str, object]:
         settings = super()._own_reading()
         keeps_bands = "normalization" not in settings
         return settings | {"keeps_bands": keeps_bands, "strips_margins": self.margins == "auto"}
 
-    def _families(self) -> tuple[Family, ...]:
-        scale: BrightnessScale | float | None = None
-        if self.brightness or self._absolute_contrast:
-            scale = BrightnessScale(**self._scale) if self._scale else self.data_range_
-        octaves, directional = tuple(self.octaves_.tolist()), bool(self.directional)
-        texture = Texture(octaves, self.measures_, directional, self._absolute_contrast, scale)
-        structure = [Structure(octaves)] if self.extended else []
-        colour = [Colour(octaves, self.n_bands_)] if self.n_bands_ > 1 else []
-        return texture, *structure, *colour
-
-    def _columns(self) -> list[Column]:
-        return [column for family in self._families() for column in family.columns()]
+    def _feature_set(self) -> FeatureSet:
+        white: BrightnessScale | float | None = None
+        if self._absolute_contrast or "tone" in self.columns_:
+            white = BrightnessScale(**self._scale) if self._scale else self.data_range_
+        octaves = tuple(self.octaves_.tolist())
+        return FeatureSet(
+            *(self.columns_, octaves, self._scanned, self.measures_, self.n_bands_),
+            *(self._repair, white, self._absolute_contrast),
+        )
 
     def _feature_names(self) -> list[str]:
-        return [column.name for column in self._columns()]
+        return list(self.columns_)
 
     def _measurement(self) -> Measurement:
-        return Measurement(_rows, self._families(), _scans)
+        return self._feature_set().measurement()
 
-    def _window_rows(
-        self, stack: Stack, window: tuple[int, int], tops: np.ndarray, lefts: np.ndarray
-    ) -> Iterator[np.ndarray]:
-        """Yield the rows of a grid of windows on one picture, a strip at a time.
+    def _columns(self) -> list[Column]:
+        return self.describe_columns()
 
-        ``tops`` and ``lefts`` are the windows' corners, in rising order. A strip is (top, left,
-        column), and holds a row of NaN for a window that cannot be measured.
-        """
-        height = max(_WINDOWS_IN_A_STRIP // len(lefts), 1)
-        strips = np.split(np.asarray(tops), range(height, len(tops), height))
-        families = [
-            f.window_rows(stack, window, strips, np.asarray(lefts)) for f in self._families()
-        ]
-        for parts in zip(*families, strict=True):
-            rows = np.concatenate(parts, axis=-1)
-            rows[np.isnan(rows).any(axis=-1)] = np.nan
-            yield rows
+    def _window_rows(self, stack, window, tops, lefts):  # type: ignore[no-untyped-def]
+        return self.region_rows(stack, Windows(tops, lefts, window))
 
 
-def _scans(shape: tuple[int, ...], *families: Family) -> list[Scan]:
-    return [scan for family in families for scan in family.scans(shape)]
+def shared_octaves(finest: int, coarsest: int) -> tuple[int, ...]:
+    """Return a run of octaves to scan, from 0, 2 or 4, so that few scans serve a whole search."""
+    return tuple(range(0 if finest < 2 else 2 if finest < _USUAL_OCTAVES else 4, coarsest + 1))
 
 
-def _rows(found: dict[Scan, list[Piece]], shape: tuple[int, ...], *families: Family) -> np.ndarray:
-    return np.hstack([family.rows(found, shape) for family in families])
+def _octaves_that_fit(side: int) -> np.ndarray:
+    n_roomy = sum(side >= _ROOMY_SIDE * pixel_size(k) for k in range(_USUAL_OCTAVES))
+    return np.arange(max(n_roomy, 2))
 
 
-def _as_measures(measures: Any) -> tuple[str, ...]:
+def _survey_rows(stack: Stack, colour: bool, needs_tones: bool) -> np.ndarray:
+    """Return how many bands of each image are worth describing, and then any ``Tones``."""
+    is_coloured = has_visible_colour(stack) if colour else np.zeros(len(stack.pixels), bool)
+    n_bands = np.where(is_coloured, stack.n_bands, 1)[:, np.newaxis]
+    return np.hstack([n_bands, tone_rows(stack)]) if needs_tones else n_bands
+
+
+def _as_measures(measures: Sequence[str] | None) -> tuple[str, ...]:
     if measures is None:
         return MEASURES
     names = [measures] if isinstance(measures, str) or not np.iterable(measures) else measures
@@ -228,7 +293,7 @@ def _as_measures(measures: Any) -> tuple[str, ...]:
     raise ValueError(f"measures must be None or distinct names among {MEASURES}; got {measures!r}")
 
 
-def _as_octaves(octaves: Any) -> np.ndarray | None:
+def _as_octaves(octaves: ArrayLike | None) -> np.ndarray | None:
     if octaves is None:
         return None
     if not np.iterable(octaves):
@@ -238,10 +303,3 @@ def _as_octaves(octaves: Any) -> np.ndarray | None:
     if (numbers % 1).any():
         raise ValueError(f"octaves must be whole numbers; got {octaves!r}")
     return np.sort(numbers).astype(np.int64)
-
-
-def _usual_band_count(survey: Survey) -> int:
-    """Return the commonest number of bands, if most images have more than one."""
-    counts = survey.band_counts()
-    n_grey = counts.pop(1, 0)
-    return max(sorted(counts), key=counts.__getitem__) if counts.total() > n_grey else 1

@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 from skfractal._images.faults import ImageError
 from skfractal._images.margins import with_margin_hidden
 from skfractal._images.reading import Reading
-from skfractal._kernels.octaves.left_out import LeftOut
+from skfractal._kernels.texture.regions import Outside
 from skfractal._parameters import as_shape
 from skfractal._raster import Raster
 from skfractal.inspection._grid import Grid
@@ -149,8 +149,9 @@ def _rows_whole_and_without(
     down, across = reading.zooms(raster.pixel_size)
     tops = np.append(-grid.window[0], grid.tops)  # windows above the image leave nothing out
     shape = grid.window[0] * down, grid.window[1] * across
-    windows = LeftOut(tops * down, grid.lefts * across, shape)
-    table = np.hstack([family.rows_without(stack, windows) for family in extractor._families()])
+    windows = Outside(tops * down, grid.lefts * across, shape)
+    (rows,) = extractor.region_rows(stack, windows)
+    table = rows.reshape(-1, rows.shape[-1])
     return table[len(grid.lefts) - 1 :]
 
 

@@ -94,7 +94,7 @@ def grouped_importance(estimator: Any, X: Any, *, target: Any = None) -> Bunch:
     squares = (_unit_columns(table).T @ _unit_columns(outputs)) ** 2 @ (weights / weights.sum())
     adjusted = 1 - (1 - squares) * (len(table) - 1) / (len(table) - 2)
 
-    columns = source.extractor._columns()
+    columns = source.extractor.describe_columns()
     measures = list(dict.fromkeys(name for column in columns for name in column.measures))
     scales = sorted({column.scale for column in columns}, key=lambda scale: scale or np.inf)
     of_measure = np.array([[name in column.measures for column in columns] for name in measures])

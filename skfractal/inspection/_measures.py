@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skfractal._kernels.octaves.measure_maps import measure_maps
+from skfractal._kernels.texture.measures import measure_maps
 from skfractal._parameters import check_number
 from skfractal.features._fractal import MAX_OCTAVES, FractalFeatures
 from skfractal.inspection._windows import prepare_in_place, read_for
@@ -46,7 +46,8 @@ def measure_images(image: Any, octave: int = 1, *, estimator: Any = None) -> dic
     extractor = FractalFeatures() if estimator is None else first_extractor(estimator)
     raster, reading = read_for(extractor, image)
     stack = prepare_in_place(raster, reading)
-    found = {name: maps[0] for name, maps in measure_maps(stack.grey(), int(octave)).items()}
+    repair = "gradual" if getattr(extractor, "hot_pixels", "mend") == "mend" else None
+    found = {name: maps[0] for name, maps in measure_maps(stack, int(octave), repair).items()}
     if stack.shape == raster.shape:
         return found
     sides = zip(raster.shape, stack.shape, strict=True)

@@ -17,6 +17,7 @@ from skfractal._images.margins import with_margin_hidden
 from skfractal._images.picture import ImageLike, Picture, is_file
 from skfractal._images.reading import Reading, prepare, read_raster
 from skfractal._kernels.stack import Stack
+from skfractal._kernels.texture.regions import Windows
 from skfractal._raster import Raster, in_any_band
 from skfractal.features._base import FeatureExtractor
 from skfractal.features._fractal import FractalFeatures
@@ -78,9 +79,8 @@ def pooled(extractor: Any, raster: Raster, reading: Reading, grid: Grid) -> Resu
         if not is_sound.any():
             return
     stack, start = prepare_in_place(raster, reading), 0
-    for rows in extractor._window_rows(
-        stack, *grid.zoomed(reading.zooms(raster.pixel_size), stack.shape)
-    ):
+    window, tops, lefts = grid.zoomed(reading.zooms(raster.pixel_size), stack.shape)
+    for rows in extractor.region_rows(stack, Windows(tops, lefts, window)):
         table = rows.reshape(-1, rows.shape[-1])
         numbers = np.arange(start, start + len(table))
         start += len(table)

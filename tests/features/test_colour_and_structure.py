@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
-from skfractal import FractalFeatures, clear_cache
+from skfractal import FractalClassifier, FractalFeatures, clear_cache
 from skfractal._images.stacking import stack_of_one
+from skfractal._kernels.texture import regions
 
 
 def texture(seed, shape=(64, 64), n_bands=3, dtype=np.uint8):
@@ -45,7 +46,7 @@ def test_colour_follows_its_definition(seed, shape, n_bands, hide):
     image = texture(seed, shape, n_bands)
     image = masked(image, seed) if hide else image
     expected = {k: v for o in (1, 2, 3) for k, v in naive_families.colour(image, o).items()}
-    found = added_columns("colour", image, octaves=4, channel_axis=-1)
+    found = added_columns("colour", image, octaves=4, hot_pixels="keep", channel_axis=-1)
     assert found == pytest.approx(expected, abs=1e-3)
 
 
@@ -55,7 +56,9 @@ def test_structure_follows_its_definition(seed, shape, hide):
     image = texture(seed, shape, 1, np.float64)
     image = masked(image, seed) if hide else image
     expected = {k: v for o in range(4) for k, v in naive_families.structure(image, o).items()}
-    assert added_columns("extended", image, octaves=4) == pytest.approx(expected, abs=1e-3)
+    assert added_columns("extended", image, octaves=4, hot_pixels="keep") == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 def test_known_answers():
@@ -106,13 +109,41 @@ def test_rows_do_not_depend_on_batch_mates(cold_cache):
     assert_array_equal(extractor.transform(images[17:18])[0], together[17])
 
 
-def test_most_images_decide_the_columns():
+def stained(image):
+    return (np.dstack([image] * 3) * [1, 0.9, 0.95]).astype(np.uint8)
+
+
+@pytest.mark.parametrize("n_stained", [4, 20, 21])
+def test_a_stain_is_learnt_however_few_images_have_it(n_stained):
+    greys, y = [texture(seed, n_bands=1) for seed in range(80)], np.arange(80) % 40 < n_stained
+    X = [stained(grey) if c else np.dstack([grey] * 3) for grey, c in zip(greys, y, strict=True)]
+    assert FractalClassifier().fit(X[:40], y[:40]).score(X[40:], y[40:]) == 1
+
+
+@pytest.mark.parametrize("white", [np.uint8(1), np.uint16(257), 1 / 255])
+@pytest.mark.parametrize("contrast", [0, 1])
+def test_a_pixel_off_by_a_level_is_no_colour(white, contrast):
+    greys = np.array([np.dstack([contrast * texture(seed, n_bands=1)] * 3) for seed in range(3)])
+    nudged = greys.copy()
+    nudged[:, 7, 7, 0] += 1
+    extractor = FractalFeatures()
+    rows = extractor.fit_transform(nudged * white)
+    assert extractor.n_bands_ == 1
+    if contrast:
+        assert_allclose(rows, FractalFeatures().fit_transform(greys), atol=0.02)
+
+
+def test_a_small_spot_of_colour_counts_and_rounding_does_not():
+    spotted, rounded = np.array([np.dstack([texture(0, n_bands=1)] * 3)] * 2)
+    spotted[8:13, 8:13, 1] += 9
+    rounded[::2, :, 1] += 1
+    assert [FractalFeatures().fit([image]).n_bands_ for image in (spotted, rounded)] == [3, 1]
+
+
+def test_an_extractor_of_colour_takes_grey_but_no_other_bands():
     colours = [texture(seed) for seed in range(3)]
     greys = [np.dstack([image[..., 0]] * 3) for image in colours]
-    assert FractalFeatures().fit(greys).n_bands_ == 1
-    assert FractalFeatures().fit(greys + colours[:1]).n_bands_ == 1
-    extractor = FractalFeatures().fit(colours + greys[:1])
-    assert extractor.n_bands_ == 3
+    extractor = FractalFeatures().fit(greys + colours[:1])
     assert len(set(extractor.get_feature_names_out())) == extractor.transform(greys).shape[1]
 
     nearly_grey = greys[0] + 1e-4 * colours[1] / 255
@@ -127,7 +158,7 @@ def test_every_band_counts(band):
     changed = image.copy()
     changed[..., band] = changed[::-1, :, band]
     before, after = FractalFeatures(channel_axis=-1).fit_transform([image, changed])
-    assert np.abs(before - after)[264:].max() > 0.3
+    assert np.abs(before - after)[266:].max() > 0.3
 
 
 def test_flat_images_have_the_same_finite_structure():
@@ -148,8 +179,7 @@ def test_windows_match_cut_out_images():
     tops, lefts = np.array([0, 16, 48]), np.array([0, 8, 64, 112])
     cut = [image[top : top + 64, left : left + 64] for top in tops for left in lefts]
     extractor = FractalFeatures(extended=True).fit(cut)
-    batch = stack_of_one(image, 2)
-    (found,) = extractor._window_rows(batch, (64, 64), tops, lefts)
+    (found,) = extractor.region_rows(stack_of_one(image, 2), regions.Windows(tops, lefts, (64, 64)))
     assert_allclose(
-        found.reshape(len(cut), -1)[:, 264:], extractor.transform(cut)[:, 264:], atol=0.02
+        found.reshape(len(cut), -1)[:, 266:], extractor.transform(cut)[:, 266:], atol=0.02
     )

@@ -5,11 +5,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import NOISE
 from scipy.linalg import logm
 from scipy.ndimage import gaussian_filter
+from skimage import data
 
-from skfractal import FractalFeatures, clear_cache
-from skfractal._kernels.octaves.blocks import MEASURES
+from skfractal import FractalClassifier, FractalFeatures, clear_cache
+from skfractal._images.stacking import stack_of_one
+from skfractal._kernels.texture import scan
 from skfractal.datasets import make_fbm_surface
-from skfractal.features import _texture
 
 
 def texture(side, seed=0):
@@ -26,7 +27,7 @@ def named(image, **parameters):
 
 
 @pytest.mark.parametrize(
-    ("side", "octaves", "columns"), [(32, 2, 156), (48, 3, 264), (191, 4, 364), (192, 5, 464)]
+    ("side", "octaves", "columns"), [(32, 2, 158), (48, 3, 266), (191, 4, 366), (192, 5, 466)]
 )
 def test_fit_takes_the_octaves_that_have_room(side, octaves, columns):
     extractor = FractalFeatures()
@@ -137,7 +138,74 @@ def test_one_hot_pixel_changes_little(value):
     image = texture(128)
     spoilt = image.copy()
     spoilt[70, 31] = value
-    assert named(spoilt) == pytest.approx(named(image), abs=0.02)
+    found, expected = named(spoilt), named(image)
+    counted = "o0_hot_pixels" if value > 0 else "o0_dead_pixels"
+    assert found.pop(counted) - expected.pop(counted) == pytest.approx(np.log(1.2), abs=0.02)
+    assert found == pytest.approx(expected, abs=0.02)
+
+
+def dim_photographs(count):
+    """Return crops of real gravel and grass in turn, which leave room for hot pixels."""
+    rng, sources = np.random.default_rng(0), (data.gravel(), data.grass())
+    corners = enumerate(rng.integers(400, size=(count, 2)))
+    return [sources[k % 2][y : y + 96, x : x + 96] // 2 + 30 for k, (y, x) in corners]
+
+
+def with_pixels_at(value, count, image, seed):
+    changed = image.copy()
+    changed.flat[np.random.default_rng(seed).permutation(image.size)[:count]] = value
+    return changed
+
+
+@pytest.mark.parametrize(("value", "count"), [(255, 5), (255, 15), (255, 60), (0, 5)])
+def test_hot_pixels_are_learnt_when_they_are_the_class(value, count):
+    images, y = dim_photographs(160)[::2], np.arange(80) % 2
+    X = [with_pixels_at(value, count * y[k], image, k) for k, image in enumerate(images)]
+    assert FractalClassifier().fit(X[:40], y[:40]).score(X[40:], y[40:]) >= 0.95
+
+
+def test_hot_pixels_change_no_label_when_they_are_not():
+    images = dim_photographs(80)
+    model = FractalClassifier().fit(images[:40], np.arange(40) % 2)
+    for count in (1, 5, 13, 15):
+        spoilt = [with_pixels_at(255, count, image, k) for k, image in enumerate(images[40:])]
+        assert_array_equal(model.predict(spoilt), model.predict(images[40:]))
+
+
+def test_no_number_of_hot_pixels_is_a_cliff():
+    image = data.gravel()[:200, :200] // 2 + 30
+    series = [with_pixels_at(255, count, image, 0) for count in range(100)]
+    rows = FractalFeatures(extended=True).fit_transform(series)
+    steps = np.linalg.norm(np.diff(rows, axis=0), axis=1)
+    assert steps.max() < 0.3 * np.linalg.norm(rows[-1] - rows[0])
+
+
+def test_the_repair_can_be_seen_and_switched_off():
+    image = texture(64)
+    spoilt = image.copy()
+    spoilt[9, 30], spoilt[40, 0] = 9, -9
+    shares = FractalFeatures().hot_pixel_shares(stack_of_one(spoilt, 2))[0]
+    assert_array_equal(shares, np.sign(spoilt - image))
+    assert not FractalFeatures(hot_pixels="keep").hot_pixel_shares(stack_of_one(spoilt, 2)).any()
+    clean, kept = (named(each, hot_pixels="keep") for each in (image, spoilt))
+    assert kept["o0_bright_spot_q0.5_r4"] > clean["o0_bright_spot_q0.5_r4"] + 0.1
+    assert "o0_hot_pixels" not in kept
+
+
+def test_a_fitted_extractor_holds_its_columns():
+    extractor = FractalFeatures(extended=True, brightness=True)
+    rows, names = extractor.fit_transform([NOISE]), extractor.columns_
+    assert_array_equal(extractor.set_params(extended=False).transform([NOISE]), rows)
+    extractor.columns_ = names[::7]
+    assert_array_equal(extractor.transform([NOISE]), rows[:, ::7])
+    assert [column.name for column in extractor.describe_columns()] == list(names[::7])
+
+
+def test_a_copy_for_a_window_keeps_the_octaves_that_fit():
+    extractor = FractalFeatures(extended=True).fit([NOISE])
+    small, alike = extractor.for_window(47), FractalFeatures(octaves=3, extended=True).fit([NOISE])
+    assert (small.columns_, small.least_side_, extractor.least_side_) == (alike.columns_, 40, 96)
+    assert_array_equal(small.transform([NOISE[:47]]), alike.transform([NOISE[:47]]))
 
 
 @pytest.mark.usefixtures("cold_cache")
@@ -155,8 +223,8 @@ def test_a_row_does_not_depend_on_its_batch(masked):
 
 @pytest.mark.usefixtures("cold_cache")
 def test_a_search_over_octaves_and_measures_scans_once(monkeypatch):
-    scanned, scan = [], _texture.sum_images
-    monkeypatch.setattr(_texture, "sum_images", lambda *given: scanned.append(1) or scan(*given))
+    scanned, mended = [], scan.Mended
+    monkeypatch.setattr(scan, "Mended", lambda *given: scanned.append(1) or mended(*given))
     for octaves in (2, 3, None, [1, 2, 4]):
         for measures in (None, ["edge", "relief"]):
             FractalFeatures(measures, octaves).fit_transform([NOISE])
@@ -253,6 +321,7 @@ def test_choosing_octaves_and_measures_chooses_columns():
         ("octaves", [0, 13, 2.5, True, "all", [], [1, 1], [-1], [0.5], [[1]]]),
         ("directional", [None, "yes", 1]),
         ("brightness", [None, "yes", 1]),
+        ("hot_pixels", [None, True, "auto"]),
         ("data_range", [0, np.inf, "255"]),
     ],
 )
@@ -260,18 +329,6 @@ def test_bad_parameters_are_named_in_fit(name, values):
     for value in values:
         with pytest.raises(ValueError, match=f"{name} must be"):
             FractalFeatures(**{name: value}).fit([NOISE])
-
-
-def test_a_model_stored_by_0_1_keeps_contrast_in_grey_levels_on_any_plain_scale():
-    state = {"measures": None, "octaves": None, "directional": False, "data_range": None}
-    state |= {"measures_": MEASURES, "octaves_": np.arange(2)}
-    stored = FractalFeatures.__new__(FractalFeatures)
-    stored.__setstate__(state | {"data_range_": 255.0, "data_range_from_dtype_": True})
-    ramp = np.add.outer(4 * np.arange(36), 3 * np.arange(36)).astype(np.uint8)
-    rows = stored.transform([ramp, ramp / 255, (ramp + 20.0) / 255])
-    assert rows.shape == (3, 156)
-    assert_allclose(rows[:, 0], np.log(5.05), atol=1e-4)
-    assert stored.fit_transform([ramp])[0, 0] == pytest.approx(0, abs=1e-4)
 
 
 def test_the_texture_of_rgb_is_that_of_its_brightness():

@@ -107,8 +107,8 @@ def test_a_file_is_read_and_checked_as_the_estimator_would(tmp_path):
 )
 def test_models_of_fractal_features_take_one_pass_and_agree_with_cut_outs(model, monkeypatch):
     expected = model.fit(TILES, HURST).predict(cut_outs(SURFACE))
-    passes, pool = [], FractalFeatures._window_rows
-    monkeypatch.setattr(FractalFeatures, "_window_rows", lambda *a: passes.append(1) or pool(*a))
+    passes, pool = [], FractalFeatures.region_rows
+    monkeypatch.setattr(FractalFeatures, "region_rows", lambda *a: passes.append(1) or pool(*a))
     assert_allclose(feature_map(model, SURFACE, 48).ravel(), expected, atol=0.02)
     assert passes == [1]
 

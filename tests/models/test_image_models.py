@@ -168,7 +168,7 @@ def test_cross_validation_measures_each_view_once(cold_cache, monkeypatch):
     measured, measure = [], Chunk._table
 
     def counting(chunk, measurement, sources):
-        measured.append(len(sources))
+        measured.append(len(sources) if measurement.plan else 0)  # the survey scans nothing
         return measure(chunk, measurement, sources)
 
     monkeypatch.setattr(Chunk, "_table", counting)

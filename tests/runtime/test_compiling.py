@@ -112,14 +112,14 @@ def test_a_constant_or_a_helper_from_another_file_is_not_baked_in_for_good():
 
 
 def test_a_lane_kernel_depends_on_what_it_uses_and_on_nothing_else(monkeypatch):
-    from skfractal._kernels.colour import blocks
+    from skfractal._kernels.texture import colour
     from skfractal._runtime.recorder import Array
 
-    assert isinstance(blocks.sum_products, Kernel)
-    before = _describe(blocks.sum_products, set())
-    monkeypatch.setattr(blocks, "UNUSED", 1, raising=False)
-    assert _describe(blocks.sum_products, set()) == before
-    for change in [(blocks, "MOST_COMPONENTS", 99), (Array, "__getitem__", first)]:
+    assert isinstance(colour._add_products, Kernel)
+    before = _describe(colour._add_products, set())
+    monkeypatch.setattr(colour, "UNUSED", 1, raising=False)
+    assert _describe(colour._add_products, set()) == before
+    for change in [(colour, "MOST_COMPONENTS", 99), (Array, "__getitem__", first)]:
         with monkeypatch.context() as changed:
             changed.setattr(*change)
-            assert _describe(blocks.sum_products, set()) != before
+            assert _describe(colour._add_products, set()) != before

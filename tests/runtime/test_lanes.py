@@ -72,4 +72,4 @@ def test_the_kernels_of_fractal_features_stay_inside_their_arrays(hidden_share, 
     compiled, called = measure(), set()
     monkeypatch.setattr(Kernel, "__call__", run_in_numpy)
     assert_allclose(measure(), compiled, atol=1e-3)
-    assert "sum_products" in called
+    assert "_add_products" in called

@@ -1,1 +1,1 @@
-"""Edges, ridges and spots, octave by octave."""
+"""Moved to ``_kernels.texture``."""

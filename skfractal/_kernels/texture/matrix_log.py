@@ -7,28 +7,27 @@ makes that a sum of inverses, which take the same steps for every matrix, as eig
 from collections.abc import Iterator
 from functools import cache
 from math import ceil, log, sqrt
-from typing import Any
 
 import numpy as np
 
-from skfractal._runtime.lanes import LANES, lane_kernel, lanes, loop
+from skfractal._runtime.lanes import LANES, Array, Integer, lane_kernel, lanes, loop
 
 _TOLERANCE = 1e-7
 _GIVEN, _SWEPT, _TOTAL, _COLUMN = range(4)  # the parts of the kernel's workspace
 
 
 def log_matrices(matrices: np.ndarray, least: float, greatest: float) -> np.ndarray:
-    """Return ln of each of (n, m, m) matrices whose eigenvalues lie between two positive bounds.
+    """Return ln of (m, m, ...) matrices whose eigenvalues lie between two positive bounds.
 
     The arithmetic is float32, so entries are good to about 1e-7 × greatest / least.
     """
-    count, size, _ = matrices.shape
+    size, count = len(matrices), matrices[0, 0].size
     shifts, weights, diagonal = _quadrature(least, greatest)
     padded = np.zeros((size, size, count + -count % LANES), np.float32)
-    padded[..., :count] = matrices.transpose(1, 2, 0)
+    padded[..., :count] = matrices.reshape(size, size, count)
     _sum_inverses(padded, shifts, weights, np.empty((4, size, size, LANES), np.float32))
     padded.reshape(size * size, -1)[:: size + 1] += diagonal
-    return padded[..., :count].transpose(2, 0, 1)
+    return padded[..., :count].reshape(matrices.shape)
 
 
 @cache
@@ -43,7 +42,7 @@ def _quadrature(least: float, greatest: float) -> tuple[np.ndarray, np.ndarray, 
 
 
 @lane_kernel
-def _sum_inverses(matrices: Any, shifts: Any, weights: Any, work: Any) -> None:
+def _sum_inverses(matrices: Array, shifts: Array, weights: Array, work: Array) -> None:
     """Replace each matrix by the sum of weight × (matrix + shift × I)⁻¹."""
     size = matrices.shape[0]
     for first in loop(matrices.shape[2], LANES):
@@ -64,10 +63,10 @@ def _sum_inverses(matrices: Any, shifts: Any, weights: Any, work: Any) -> None:
             matrices[i, j, lanes(first)] = matrices[j, i, lanes(first)] = total
 
 
-def _sweep(work: Any, size: Any, k: Any) -> None:
+def _sweep(work: Array, size: Integer, k: Integer) -> None:
     """Eliminate on pivot k, keeping the symmetry. Sweeping every pivot leaves minus the inverse."""
 
-    def in_column(i: Any) -> tuple:
+    def in_column(i: Integer) -> tuple:
         return _SWEPT, np.maximum(i, k), np.minimum(i, k), lanes(0)
 
     inverse = 1 / work[in_column(k)]
@@ -82,7 +81,7 @@ def _sweep(work: Any, size: Any, k: Any) -> None:
     work[in_column(k)] = -inverse
 
 
-def _lower_triangle(size: Any) -> Iterator[tuple[Any, Any]]:
+def _lower_triangle(size: Integer) -> Iterator[tuple[Integer, Integer]]:
     for i in loop(size):
         for j in loop(i + 1):
             yield i, j

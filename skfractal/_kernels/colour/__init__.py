@@ -1,1 +1,0 @@
-"""How the bands of an image vary together, octave by octave."""

@@ -1,1 +1,0 @@
-"""What averages miss: tones, extremes, and how far edges keep their direction."""

@@ -1,0 +1,215 @@
+"""The columns of colour: how the bands of an image vary together, octave by octave.
+
+Bands become cosine components, at half the resolution. For red, green and blue they are brightness,
+red against blue, and green against both. The bands of real images are much alike, so this nearly
+decorrelates them, whatever their number.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from scipy.fft import dct
+
+from skfractal._kernels.chunks import slices
+from skfractal._kernels.stack import Stack
+from skfractal._kernels.texture import blocks
+from skfractal._kernels.texture.blocks import BLOCK, FLAT, Surface, dot, pixels_of, total
+from skfractal._kernels.texture.matrix_log import log_matrices
+from skfractal._kernels.texture.regions import QUANTILES, Cells, Pooled, lower_triangle
+from skfractal._kernels.texture.surfaces import Level, Stretch, new_surface
+from skfractal._runtime.lanes import Array, Integer, Lanes, lane_kernel, loop, scratch
+
+# Floors that keep each logarithm finite, and tame, where an image has little or no colour.
+LEAST_EIGENVALUE = 1e-3
+LEAST_SLOPE = 0.003
+LEAST_SATURATION = 0.03
+
+MOST_COMPONENTS = 8
+FIRST_OCTAVE = 1
+"""Colour is measured on means of 2 × 2 boxes. They are not smoothed again until octave 2."""
+
+_VALUE, _SLOPE, _ACROSS, _DOWN = range(4)  # the maps of a component
+_N_PRODUCTS = 5
+_VALUES_AT_A_TIME = 2**17
+_SAMPLE_STEP = 7
+
+
+def has_visible_colour(stack: Stack) -> np.ndarray:
+    """Tell in which images the bands differ by more than rounding in over 16 pixels."""
+    found = np.zeros(len(stack.pixels), bool)
+    for step in (_SAMPLE_STEP, 1) if stack.n_bands > 1 else ():  # a sample settles nearly all
+        bands = np.moveaxis(stack.pixels[:, ::step, ::step][~found], -1, 0).copy()
+        least, greatest = bands.min(axis=0), bands.max(axis=0)
+        rounding = 1 if stack.white == 255 else np.ptp(greatest / 100, axis=(1, 2), keepdims=True)
+        found[~found] = (greatest - least > rounding).sum(axis=(1, 2)) > BLOCK**2
+    return found
+
+
+def components(
+    bands: np.ndarray, visible: np.ndarray | None, stretch: Stretch, n_bands: int
+) -> np.ndarray:
+    """Return surfaces of the components' means over 2 × 2 boxes, one image's after another's.
+
+    A single band stands for ``n_bands`` equal ones. A box is NaN if less than half of it shows.
+    """
+    count, height, width, n_given = (
+        len(bands),
+        bands.shape[1] // 2,
+        bands.shape[2] // 2,
+        bands.shape[3],
+    )
+    basis = _cosines(n_bands, n_given)
+    surfaces = new_surface(count * len(basis), height, width)
+    means = surfaces.reshape(count, len(basis), height, -1)[..., :width]
+    for part in slices(height, _VALUES_AT_A_TIME // (4 * width * n_given)):
+        index = np.s_[:, 2 * part.start : 2 * min(part.stop, height), : 2 * width]
+        rows = bands[index].reshape(count, -1, 2 * width * n_given)
+        stretched, shares = np.empty(rows.shape, np.float32), np.float32(0.25)
+        stretch.apply(rows, stretched)
+        if visible is not None:
+            stretched *= visible[index].repeat(n_given, axis=-1)
+            areas = visible[index][:, ::2] + visible[index][:, 1::2]
+            shares = np.float32([np.nan, np.nan, 1 / 2, 1 / 3, 1 / 4])[
+                areas[..., ::2] + areas[..., 1::2]
+            ]
+            shares = shares[:, np.newaxis]
+        pairs = (stretched[:, ::2] + stretched[:, 1::2]).reshape(count, -1, 2 * n_given)
+        sums = (basis @ pairs.swapaxes(1, 2)).reshape(count, len(basis), -1, width)
+        np.multiply(sums, shares, out=means[:, :, part])
+    return surfaces
+
+
+def measure(levels: dict[int, Level], regions: Cells, n_bands: int) -> Iterator[Pooled]:
+    """Yield for each octave the sums of ``_add_products``, and the means of its blocks."""
+    count = min(n_bands, MOST_COMPONENTS)
+    for octave, level in levels.items():
+        pool, means = regions.pool(level), level.new_table(1 + count, count)
+        n_sums = 1 + 2 * count + _N_PRODUCTS * count * (count + 1) // 2
+        arguments = *level.arguments(octave > FIRST_OCTAVE), means
+        sums = pool.sum(_add_products, arguments, (len(means), n_sums))
+        n_ranked = count - 1 if octave == FIRST_OCTAVE else 0
+        yield Pooled(pool, sums, None, means[..., : level.n_columns], n_ranked)
+
+
+def names(octaves: tuple[int, ...], n_bands: int) -> Iterator[tuple[int, int, str, tuple[str]]]:
+    """Yield each column's octave, its place in ``values``, its name and its measure."""
+    labels = ["light", "red_blue", "purple_green"]
+    if n_bands != 3:
+        labels[1:] = [f"cosine{k}" for k in range(1, min(n_bands, MOST_COMPONENTS))]
+    slopes = [f"{name}_slope" for name in labels]
+    hues = [f"{name}_p{100 * share:g}" for name in labels[1:] for share in QUANTILES]
+    columns = [*hues, "saturation", *slopes]
+    for of in ([f"{name}_gradient" for name in labels], labels + slopes):
+        pairs = zip(*lower_triangle(len(of)), strict=True)
+        columns += [f"{of[i]}_variance" if i == j else f"{of[i]}_with_{of[j]}" for j, i in pairs]
+    for octave in octaves:
+        first = 0 if octave == FIRST_OCTAVE else len(hues) + 1
+        yield from ((octave, k, columns[k], ("colour",)) for k in range(first, len(columns)))
+
+
+def values(found: np.ndarray, n_bands: int) -> np.ndarray:
+    """Turn (entry, octave, item) into (column, octave, item), with NaN where none is visible."""
+    count = min(n_bands, MOST_COMPONENTS)
+    i, j = lower_triangle(count)
+    first_pair = 1 + 2 * count
+    first_between = first_pair + _N_PRODUCTS * len(i)
+    moments, shape = found[:first_between] / found[0], found.shape[1:]
+    means, products = moments[1:first_pair], moments[first_pair:].reshape(len(i), -1, *shape)
+
+    gradients = np.empty((count, count, *shape), found.dtype)
+    covariance = np.empty((2 * count, 2 * count, *shape), found.dtype)
+    gradients[i, j] = gradients[j, i] = products[:, 1]
+    covariance[i, j] = covariance[j, i] = products[:, 0] + found[first_between:][: len(i)]
+    for k, (a, b) in enumerate([(count + i, count + j), (i, count + j), (count + i, j)], 2):
+        covariance[a, b] = covariance[b, a] = products[:, k] - means[a] * means[b]
+
+    spread = np.sqrt(covariance[:count, :count].trace() + FLAT**2)
+    steepness = np.sqrt(gradients.trace() + FLAT**2)
+    units = np.array([spread] * count + [steepness] * count)
+    covariance /= units * units[:, np.newaxis]
+    # The root mean square of all but the first component, in units of the spread of them all.
+    power = ((means[1:count] / spread) ** 2).sum(axis=0) + covariance[1:count, 1:count].trace()
+    saturation = np.sqrt(power)[np.newaxis] + LEAST_SATURATION
+    hues = np.zeros(((count - 1) * len(QUANTILES), *shape), found.dtype)
+    quantiles = found[first_between + len(i) :]  # there are none without the first octave
+    hues[: len(quantiles)] = quantiles / (saturation * spread)
+    parts = (
+        hues,
+        np.log(saturation),
+        np.log(means[count:] / steepness + LEAST_SLOPE),
+        _log_entries(gradients / steepness**2),
+        _log_entries(covariance),
+    )
+    return np.concatenate(parts)
+
+
+def _log_entries(matrices: np.ndarray) -> np.ndarray:
+    """Return the lower triangle of the logarithm of matrices whose trace is at most 2."""
+    size = len(matrices)
+    matrices.reshape(size * size, -1)[:: size + 1] += LEAST_EIGENVALUE
+    return log_matrices(matrices, LEAST_EIGENVALUE, 2.0)[lower_triangle(size)]
+
+
+@cache
+def _cosines(n_bands: int, n_given: int) -> np.ndarray:
+    """Return orthogonal rows of weights for two pixels. The first takes the mean of the bands."""
+    waves = dct(np.eye(n_bands), norm="ortho", axis=0)[:MOST_COMPONENTS] / np.sqrt(n_bands)
+    waves = waves if n_given > 1 else waves.sum(axis=1, keepdims=True)
+    return np.tile(waves, 2).astype(np.float32)
+
+
+@lane_kernel
+def _add_products(
+    filled: Array, unfilled: Array, smoothed: Integer, means: Array, *pooling: Array
+) -> None:
+    """Add up the area, each component's value, its slope, and then the products of each pair.
+
+    The table ``means`` receives each block's area, and its mean of each component.
+    """
+    patch, own, shown = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK), scratch(BLOCK, BLOCK)
+    maps, centres = scratch(MOST_COMPONENTS, 4, BLOCK, BLOCK), scratch(MOST_COMPONENTS)
+    surface, count = Surface(filled, unfilled, smoothed), means.shape[2] - 1
+    for place, add in blocks.each_block(*pooling):
+        image, row, column = place
+        blocks.read_unfilled(unfilled, (image * count, row, column), own)
+        for i in loop(count):
+            blocks.read_patch(surface, (image * count + i, row, column), patch)
+            _differentiate(patch, own, i, maps, shown)
+            area, value = total(pixels_of(shown)), total(pixels_of(maps, i, _VALUE))
+            centres[i] = value / np.maximum(area, 1)
+            blocks.write(means, place, 1 + i, value / area)
+            add(1 + i, value)
+            add(1 + count + i, total(pixels_of(maps, i, _SLOPE)))
+            for j in loop(i + 1):
+                first = 1 + 2 * count + _N_PRODUCTS * (i * (i + 1) // 2 + j)
+                for k, product in enumerate(_products(maps, centres, shown, i, j)):
+                    add(first + k, product)
+        area = total(pixels_of(shown))
+        blocks.write(means, place, 0, area)
+        add(0, area)
+
+
+def _differentiate(patch: Array, own: Array, i: Integer, maps: Array, shown: Array) -> None:
+    """Write a component's four maps, with 0 where a pixel or one beside it is hidden."""
+    for y, x in blocks.each_pixel():
+        across, down, *_ = blocks.derivatives_of(patch, y, x)
+        value, slope = patch[y + 1, x + 1], np.sqrt(across * across + down * down)
+        hidden = np.isnan(value + slope + own[y, x])
+        shown[y, x] = np.where(hidden, 0, 1)
+        for kind, entry in enumerate((value, slope, across, down)):
+            maps[i, kind, y, x] = np.where(hidden, 0, entry)
+
+
+def _products(maps: Array, centres: Array, shown: Array, i: Integer, j: Integer) -> list[Lanes]:
+    """Multiply values about their block's mean, gradients, slopes, and values with slopes."""
+
+    def times(of_i: int, of_j: int) -> Lanes:
+        return dot(pixels_of(maps, i, of_i), pixels_of(maps, j, of_j))
+
+    def centred(k: Integer) -> list[Lanes]:
+        return [maps[k, _VALUE, y, x] - centres[k] * shown[y, x] for y, x in blocks.PIXELS]
+
+    gradients = times(_ACROSS, _ACROSS) + times(_DOWN, _DOWN)
+    mixed = times(_VALUE, _SLOPE), times(_SLOPE, _VALUE)
+    return [dot(centred(i), centred(j)), gradients, times(_SLOPE, _SLOPE), *mixed]

@@ -1,0 +1,92 @@
+"""The measures themselves: at each pixel for drawing, or averaged over cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skfractal._kernels.stack import Stack
+from skfractal._kernels.texture import blocks
+from skfractal._kernels.texture.blocks import (
+    BLOCK,
+    FINER,
+    MARGIN,
+    MEASURES,
+    RELIEF,
+    WEIGHT,
+    Surface,
+)
+from skfractal._kernels.texture.regions import Cells
+from skfractal._kernels.texture.scan import Mended, Settings
+from skfractal._kernels.texture.surfaces import Level, check_room
+from skfractal._runtime.lanes import Array, Integer, lane_kernel, loop, scratch
+
+_N_SQUARED = 5
+_SQUARED = tuple(f"{shape}_squared" for shape in MEASURES[:_N_SQUARED])
+CELL_MEASURES = (*MEASURES, "vertical", "diagonal", "tone", "absolute_relief", *_SQUARED)
+
+
+def cell_means(stack: Stack, octaves: Sequence[int], cells: Cells) -> np.ndarray:
+    """Return the means of CELL_MEASURES as (image, octave, measure, top, left).
+
+    They are in the images' units of brightness, or their square, with hot pixels left in. A cell
+    in which nothing is measured has NaN.
+    """
+    check_room(stack.shape, octaves[-1])
+    mended = Mended(stack, Settings(tuple(octaves), None))
+    sums = np.array([_describe(level, k, cells, 0)[0] for k, level in mended.levels()[0].items()])
+    sums = sums.reshape(*sums.shape[:2], len(stack.pixels), len(cells.tops), -1)
+    low, unit = np.reshape(mended.stretch, (2, -1, 1, 1))
+    with np.errstate(invalid="ignore"):
+        means = sums[:, 1:] / sums[:, :1] * unit
+    means[:, CELL_MEASURES.index("tone")] += low
+    means[:, -_N_SQUARED:] *= unit
+    return means.transpose(2, 0, 1, 3, 4)
+
+
+def measure_maps(stack: Stack, octave: int, repair: str | None = None) -> dict[str, np.ndarray]:
+    """Return each measure as (n, H, W), in the images' brightness; NaN where it is not taken."""
+    check_room(stack.shape, octave)
+    mended = Mended(stack, Settings((octave,), repair))
+    level = mended.levels()[0][octave]
+    drawn = _describe(level, octave, Cells([0], [0], stack.shape), FINER)[1][..., : level.n_columns]
+    # From (image, row of blocks, map, y, x, column of blocks) to (map, image, row, column).
+    drawn = drawn.reshape(*drawn.shape[:2], FINER, BLOCK, BLOCK, -1).transpose(2, 0, 1, 3, 5, 4)
+    maps = drawn.reshape(FINER, len(stack.pixels), BLOCK * level.n_rows, -1)
+    units = np.where(maps[WEIGHT] > 0, mended.stretch.unit[:, None, None], np.nan)
+    start, found = MARGIN * level.size, {}
+    for name, values in zip(MEASURES, maps[WEIGHT + 1 :], strict=True):
+        enlarged = (values * units).repeat(level.size, axis=1).repeat(level.size, axis=2)
+        found[name] = np.full((len(values), *stack.shape), np.nan, np.float32)
+        found[name][:, start:, start:][:, : enlarged.shape[1], : enlarged.shape[2]] = enlarged
+    return found
+
+
+def _describe(level: Level, octave: int, cells: Cells, n_drawn: int) -> tuple[np.ndarray, ...]:
+    """Return the cells' areas and sums, and a table of the pixels of the first few maps."""
+    drawn = level.new_table(n_drawn * BLOCK**2)
+    arguments = *level.arguments(octave > 0), level.block_means, drawn
+    return cells.pool(level).sum(_add_maps, arguments, (len(drawn), 1 + len(CELL_MEASURES))), drawn
+
+
+@lane_kernel
+def _add_maps(
+    filled: Array,
+    unfilled: Array,
+    smoothed: Integer,
+    block_means: Array,
+    drawn: Array,
+    *pooling: Array,
+) -> None:
+    surface, maps = Surface(filled, unfilled, smoothed), scratch(FINER, BLOCK, BLOCK)
+    for place, add in blocks.each_block(*pooling):
+        for k, value in enumerate(blocks.measure_pixels(surface, block_means, place, 0, maps)):
+            add(FINER + k, value)
+        for index in loop(FINER):
+            add(index, blocks.total(blocks.pixels_of(maps, index)))
+        add(FINER + 3, blocks.total([abs(relief) for relief in blocks.pixels_of(maps, RELIEF)]))
+        for index in loop(_N_SQUARED):
+            shape = blocks.pixels_of(maps, WEIGHT + 1 + index)
+            add(FINER + 4 + index, blocks.dot(shape, shape))
+        for index in loop(drawn.shape[2] // BLOCK**2):
+            for y, x in blocks.each_pixel():
+                blocks.write(drawn, place, (index * BLOCK + y) * BLOCK + x, maps[index, y, x])

@@ -1,0 +1,310 @@
+"""Where to add up blocks: over an image, in each window of a grid, or outside each.
+
+The kinds of region differ only in how much of each row and column of blocks they hold. So every
+sum is a product ``down @ blocks @ across.T``, and one ``Pool`` serves them all. A table is (image,
+row of blocks, entry, column of blocks). A result is (entry, item), where the items are the regions
+of each image, row by row.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import product
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS
+from skfractal._kernels.texture.surfaces import Level, n_blocks, pixel_size
+from skfractal._runtime.lanes import LANES
+
+QUANTILES = np.array([0.02, 0.15, 0.5, 0.85, 0.98])
+"""Those of a normal distribution lie about a standard deviation apart."""
+
+_TILE_SIDE = 2048
+_BLOCKS_IN_A_SLOT = 4096  # few enough to be added in float32
+# The windows that are measured together have their corners within this many pixels.
+_WINDOW_TILE_SIDE = 512
+_MOST_ALONG_A_TILE = 64
+_WINDOWS_IN_A_STRIP = 2**15
+
+Part = tuple[slice, slice]
+"""The rows and columns of pixels that some regions need."""
+
+
+class Cells:
+    """A grid of rectangles, in pixels. A block that lies partly in one counts by that share.
+
+    They may be smaller than a block. Those on the border, which is not measured, are moved inwards.
+    """
+
+    def __init__(self, tops: ArrayLike, lefts: ArrayLike, shape: Sequence[float]) -> None:
+        self.tops, self.lefts, self.shape = np.asarray(tops), np.asarray(lefts), tuple(shape)
+        self._pools: dict[tuple[int, int, int], Pool] = {}
+
+    def pool(self, level: Level) -> "Pool":
+        """Return the pool of a level, which takes longer to set up than to use on a small image."""
+        key = level.n_rows, level.n_columns, level.size
+        return self._pools.get(key) or self._pools.setdefault(key, Pool(self, key[:2], level.size))
+
+    def strips(self, coarsest: int) -> Iterator[list[tuple[Part, Self]]]:
+        """Yield a few rows of the grid at a time, cut from left to right into tiles."""
+        yield [(np.s_[:, :], self)]
+
+    def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
+        """Return how much of each box counts for each region along an axis, as (region, box).
+
+        There are ``count`` blocks of pixels of ``size``. A box starts at each, and covers
+        ``overhang`` further ones.
+        """
+        last = (MARGIN + BLOCK * count) * size - self.shape[axis]
+        corners = self._corners(axis).clip(MARGIN * size, last)
+        return _overlaps(corners, self.shape[axis], count, size, overhang)
+
+    def _corners(self, axis: int) -> np.ndarray:
+        return (self.tops, self.lefts)[axis][:, np.newaxis]
+
+
+class Outside(Cells):
+    """All but each rectangle in turn. They may lie between pixels, or off the image."""
+
+    def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
+        return _overlaps(self._corners(axis), self.shape[axis], count, size, overhang)
+
+
+class Windows(Cells):
+    """Each has as many blocks as it would if cut out, and the nearest. Corners are in order."""
+
+    def strips(self, coarsest: int) -> Iterator[list[tuple[Part, Self]]]:
+        height, width = map(int, self.shape)
+        for tops in _close_together(self.tops, height, _WINDOWS_IN_A_STRIP // len(self.lefts)):
+            runs = _close_together(self.lefts, width, _MOST_ALONG_A_TILE)
+            yield [self._within_part(tops, lefts, (height, width), coarsest) for lefts in runs]
+
+    def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
+        block, held = BLOCK * size, n_blocks(int(self.shape[axis]) // size)
+        first = np.minimum((self._corners(axis) + block // 2) // block, count - held)
+        boxes = np.arange(count - overhang)
+        return (first <= boxes) & (boxes < first + held - overhang)
+
+    @classmethod
+    def _within_part(
+        cls, tops: np.ndarray, lefts: np.ndarray, shape: tuple[int, int], coarsest: int
+    ) -> tuple[Part, Self]:
+        """Widen the windows' span until its blocks are measured as they are in the whole image."""
+        block = BLOCK * pixel_size(coarsest)
+        reach = SURROUNDINGS + 1  # one more block for filling gaps
+        # Blocks begin after the margin, and the largest boxes reach one further than backgrounds.
+        rows, columns = (
+            slice(max(first // block - reach, 0) * block, (-(-stop // block) + reach + 2) * block)
+            for first, stop in ((tops[0], tops[-1] + shape[0]), (lefts[0], lefts[-1] + shape[1]))
+        )
+        return (rows, columns), cls(tops - rows.start, lefts - columns.start, shape)
+
+
+class Tile(Windows):
+    """All the boxes that start in one rectangle. The tiles of an image add up to the whole."""
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def covering(cls, shape: tuple[int, ...], coarsest: int) -> list[tuple[Part, Self]]:
+        """Cut an image into tiles of about equal size, each a whole number of coarsest blocks."""
+        block = BLOCK * pixel_size(coarsest)
+        counts = [-(-side // max(_TILE_SIDE, 16 * block)) for side in shape]
+        height, width = (
+            -(-side // (n * block)) * block for side, n in zip(shape, counts, strict=True)
+        )
+        corners = np.array([*product(range(0, shape[0], height), range(0, shape[1], width))])
+        return [cls._within_part(at[:1], at[1:], (height, width), coarsest) for at in corners]
+
+    def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
+        starts = BLOCK * size * np.arange(count - overhang) - self._corners(axis)
+        return (starts >= 0) & (starts < self.shape[axis])
+
+
+class Pool:
+    """Adds up the blocks of one level over each of a grid of regions."""
+
+    def __init__(self, regions: Cells, counts: tuple[int, int], size: int) -> None:
+        self._regions, self._counts, self._size = regions, counts, size
+        self._is_outside, self._is_tile = isinstance(regions, Outside), isinstance(regions, Tile)
+        self._shares, self._slots = cache(self._find_shares), cache(self._find_slots)
+
+    def sum(
+        self,
+        kernel: Callable[..., None],
+        arguments: tuple,
+        shape: tuple[int, int],
+        overhang: int = 0,
+    ) -> np.ndarray:
+        """Run a kernel that adds to (images, sums) of ``shape`` through ``each_block``.
+
+        What it adds at a block describes a box that covers ``overhang`` further blocks each way.
+        """
+        slots, wanted, down, across = self._slots(overhang)
+        sums = np.zeros((shape[0], down.shape[1], shape[1], across.shape[1]), np.float32)
+        kernel(*arguments, sums, slots, wanted, int(not self._is_tile))
+        return self._weigh(sums, down, across)
+
+    def total(self, table: np.ndarray) -> np.ndarray:
+        """Add up a table that a kernel has already written, in the table's precision."""
+        return self._weigh(table[..., : self._counts[1]], *self._shares(0))
+
+    def max(self, table: np.ndarray) -> np.ndarray:
+        """Return the greatest of each entry. A block counts if more than half of it does."""
+        table = table[..., : self._counts[1]]
+        if self._is_outside:  # what lies outside a rectangle lies outside its rows or its columns
+            by_row, by_column = table[0].max(axis=2).T, table[0].max(axis=0)
+            down, across = (
+                np.where(shares < 0.5, line[:, np.newaxis], -np.inf).max(axis=-1)
+                for shares, line in zip(self._shares(0), (by_row, by_column), strict=True)
+            )
+            return np.maximum(down[..., np.newaxis], across[:, np.newaxis]).reshape(len(down), -1)
+        rows, columns = self.blocks
+        strips = table[:, rows].max(axis=2, initial=-np.inf).transpose(3, 2, 0, 1)
+        greatest = strips[columns].max(axis=1, initial=-np.inf)
+        return greatest.transpose(1, 2, 3, 0).reshape(table.shape[2], -1)
+
+    def values(self, table: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the blocks in each row of windows, as (entry, item, block)."""
+        rows, columns = self.blocks
+        for some in rows:
+            found = table[:, some].take(columns, axis=-1).transpose(2, 0, 3, 1, 4)
+            yield found.reshape(table.shape[2], len(table) * len(columns), -1)
+
+    def quantiles(self, table: np.ndarray, others: list[Iterator[np.ndarray]]) -> np.ndarray:
+        """Return each entry's QUANTILES without NaN, joined with the ``values`` of other tiles."""
+        if self._is_outside:
+            maps = table[0, ..., : self._counts[1]].swapaxes(0, 1)
+            inside = [shares >= 0.5 for shares in self._shares(0)]
+            return np.vstack([_quantiles_outside(values, *inside) for values in maps])
+        strips = zip(self.values(table), *others, strict=True)
+        return np.concatenate([_quantiles(np.concatenate(row, axis=-1)) for row in strips], axis=1)
+
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
+        """The rows of blocks in each row of windows, and then the same for columns."""
+        return [shares.nonzero()[1].reshape(len(shares), -1) for shares in self._shares(0)]
+
+    def _find_shares(self, overhang: int) -> list[np.ndarray]:
+        found = (self._regions.shares(k, self._counts[k], self._size, overhang) for k in (0, 1))
+        return [shares.astype(np.float32) for shares in found]
+
+    def _find_slots(self, overhang: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Let the kernel add together the rows that count alike, and the columns of a tile."""
+        down, across = self._shares(overhang)
+        padded = np.zeros((len(across), across.shape[1] + -across.shape[1] % LANES), np.float32)
+        padded[:, : across.shape[1]] = across
+        starts_slot = np.diff(down, prepend=-1).any(axis=0)
+        if self._is_tile:
+            starts_slot[:: max(_BLOCKS_IN_A_SLOT // self._counts[1], 1)] = True
+            wanted, padded, down = padded[0], np.ones((1, LANES), np.float32), down.astype(float)
+        else:
+            wanted = (np.arange(padded.shape[1]) < across.shape[1]).astype(np.float32)
+        return np.cumsum(starts_slot) - 1, wanted, down[:, starts_slot], padded
+
+    def _weigh(self, table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        count, n_rows, n_entries, width = table.shape
+        table = table.reshape(count, n_rows * n_entries, width)
+
+        def weighed(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+            strips = (table @ across.T).reshape(count, n_rows, -1)
+            return (down @ strips).reshape(count, len(down), n_entries, -1).transpose(2, 0, 1, 3)
+
+        if self._is_outside:  # taking the inside from the whole would leave rounding behind
+            found = weighed(1 - down, np.ones_like(across[:1])) + weighed(down, 1 - across)
+            return found.reshape(n_entries, -1)
+        return weighed(down, across).reshape(n_entries, -1)
+
+
+class Pooled(NamedTuple):
+    """What a family finds at one octave, in one tile."""
+
+    pool: Pool
+    sums: np.ndarray
+    peaks: np.ndarray | None = None
+    means: np.ndarray | None = None
+    """A table of each block's area, and then its mean of some values; NaN if it has no area."""
+    n_ranked: int = 0
+    """How many of the last means need quantiles."""
+
+
+def joined(tiles: Sequence[Pooled]) -> list[np.ndarray]:
+    """Return the sums, peaks, covariance of the blocks' means and quantiles of all the tiles."""
+    first, *others = tiles
+    found = [sum((tile.sums for tile in others), first.sums)]
+    if first.peaks is not None:
+        found.append(np.max([tile.peaks for tile in tiles], axis=0) if others else first.peaks)
+    tables = [(tile.pool, tile.means) for tile in tiles if tile.means is not None]
+    if tables:
+        found.append(_covariances(tables))
+    if first.n_ranked:
+        (pool, table), *rest = [(pool, table[:, :, -first.n_ranked :]) for pool, table in tables]
+        found.append(pool.quantiles(table, [pool.values(table) for pool, table in rest]))
+    return found
+
+
+@cache
+def lower_triangle(size: int) -> tuple[np.ndarray, ...]:
+    """Return its rows and columns, which NumPy is slow to list."""
+    return np.tril_indices(size)
+
+
+def _covariances(tables: list[tuple[Pool, np.ndarray]]) -> np.ndarray:
+    """Weigh the means by their areas, in float64, as a faint texture may lie on a bright ground."""
+    count = tables[0][1].shape[2] - 1
+    (i, j), sums = lower_triangle(count), []
+    for pool, table in tables:
+        areas = table[:, :, :1]
+        means = np.where(areas > 0, table[:, :, 1:], 0).astype(float)
+        masses = means * areas
+        sums.append(
+            pool.total(np.concatenate([areas, masses, masses[:, :, i] * means[:, :, j]], 2))
+        )
+    totals = sum(sums[1:], sums[0])
+    moments = totals[1:] / totals[0]
+    return moments[count:] - moments[i] * moments[j]
+
+
+def _overlaps(
+    corners: np.ndarray, length: float, count: int, size: int, overhang: int
+) -> np.ndarray:
+    side = BLOCK * size * (1 + overhang)
+    starts = (MARGIN + BLOCK * np.arange(count - overhang)) * size - corners
+    return ((starts + side).clip(0, length) - starts.clip(0, length)) / side
+
+
+def _close_together(corners: np.ndarray, length: int, most: int) -> Iterator[np.ndarray]:
+    """Split the corners along one side into runs that are worth measuring together."""
+    while len(corners):
+        n_close = np.searchsorted(corners, corners[0] + max(_WINDOW_TILE_SIDE, length))
+        run, corners = np.split(corners, [min(int(n_close), max(most, 1), _MOST_ALONG_A_TILE)])
+        yield run
+
+
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    """Turn (entry, item, value) into (entry × quantile, item), interpolating as NumPy does."""
+    ordered = np.sort(values).reshape(-1, values.shape[-1])  # NaN comes last
+    places = np.maximum((ordered == ordered).sum(axis=1) - 1, 0) * QUANTILES[:, np.newaxis]
+    fractions, lower = np.modf(places)
+    lower = lower.astype(np.intp) + np.arange(0, ordered.size, ordered.shape[1])
+    below, above = ordered.take(lower), ordered.take(lower + (fractions > 0))
+    found = (below + fractions * (above - below)).reshape(len(QUANTILES), *values.shape[:2])
+    return found.swapaxes(0, 1).reshape(-1, values.shape[1])
+
+
+def _quantiles_outside(values: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Sort once, and step over the ranks that each rectangle takes away."""
+    order, ranks = np.argsort(values, axis=None), np.empty(values.shape, np.intp)
+    ranks.flat[order] = np.arange(values.size)
+    n_known = np.count_nonzero(~np.isnan(values))
+    ordered, found = np.append(values.flat[order], np.nan), []
+    for band in (ranks[rows] for rows in down):
+        for inside in (band[:, columns] for columns in across):
+            lost = np.sort(inside[inside < n_known])
+            places = max(n_known - len(lost) - 1, 0) * QUANTILES
+            kept = np.array([np.floor(places), np.ceil(places)], np.intp)
+            n_lost_below = (lost - np.arange(len(lost))).searchsorted(kept, "right")
+            below, above = ordered[kept + n_lost_below]
+            found.append(below + places % 1 * (above - below))
+    return np.transpose(found)

@@ -1,0 +1,145 @@
+"""The pass over the pixels: from a stack to the sums of each family, octave and region."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skfractal._kernels.brightness import RGB_WEIGHTS
+from skfractal._kernels.chunks import slices
+from skfractal._kernels.stack import Stack, frozen
+from skfractal._kernels.texture import colour, moments, structure
+from skfractal._kernels.texture.blocks import BLOCK
+from skfractal._kernels.texture.hot_pixels import REPAIRS, HotPixels, find_hot_pixels, mended_bands
+from skfractal._kernels.texture.regions import Cells, Part, Pooled, Tile, joined
+from skfractal._kernels.texture.surfaces import (
+    Level,
+    Stretch,
+    grey_surface,
+    levels,
+    pixel_size,
+    side_needed,
+)
+from skfractal._runtime.jit import kernel
+
+_PIXELS_AT_A_TIME = 2**17
+_LEAST_PIXELS_TO_CROP = 2**16  # below this, measuring masked images together saves more
+_THOUSANDTHS = tuple(np.float32(round(1000 * weight)) for weight in RGB_WEIGHTS)  # sum exactly
+
+
+class Settings(NamedTuple):
+    """What to measure."""
+
+    octaves: tuple[int, ...]
+    repair: str | None
+    """How hot pixels are mended, by its name in REPAIRS."""
+    extended: bool = False
+    n_bands: int = 1
+
+    @property
+    def coarsest(self) -> int:
+        """The octave with the largest blocks. Those of colour are never finer than octave 2's."""
+        return max(self.octaves[-1], 2)
+
+
+class Mended:
+    """Images with their hot pixels found, from which any part can be measured."""
+
+    def __init__(self, stack: Stack, settings: Settings) -> None:
+        self._settings, self._grey = settings, _brightness(stack)
+        repair = REPAIRS[settings.repair] if settings.repair else None
+        self.hot, low, high = find_hot_pixels(self._grey, repair)
+        self.stretch = Stretch.between(low, high)
+        if settings.n_bands > 1:
+            if stack.n_bands not in (1, settings.n_bands):
+                raise ValueError(
+                    f"it has {stack.n_bands} bands, where the training images have "
+                    f"{settings.n_bands}"
+                )
+            self._bands, low, high = mended_bands(stack, self.hot, repair)
+            self._band_stretch = Stretch.between(low, high)
+
+    def levels(self, part: Part = np.s_[:, :]) -> tuple[dict[int, Level], HotPixels]:
+        """Return the brightness of a part at each octave, and the hot pixels in it."""
+        grey, hot = _cut(self._grey, (slice(None), *part)), self.hot.within(*part)
+        surface = grey_surface(grey, self.stretch)
+        if len(hot.shares):
+            low, unit = (each[hot.places[0]] for each in self.stretch)
+            surface[hot.places] = (hot.values - low) / unit
+        return levels(surface, grey.visible is not None, self._settings.octaves), hot
+
+    def sums(self, tiles: Sequence[tuple[Part, Cells]]) -> np.ndarray:
+        """Return (entry, octave, item) for some regions, or for tiles that add up to one.
+
+        The entries are those of ``moments``, of ``structure`` and of ``colour``, where asked for.
+        """
+        octaves = self._settings.octaves
+        entries: dict[int, list[np.ndarray]] = {octave: [] for octave in octaves}
+        with np.errstate(invalid="ignore", divide="ignore"):  # where nothing is visible
+            for of_tiles in zip(*(list(self._measure(*tile)) for tile in tiles), strict=True):
+                entries[of_tiles[0][0]] += joined([pooled for _, pooled in of_tiles])
+        n_entries = max(sum(map(len, parts)) for parts in entries.values())
+        table = np.zeros((n_entries, len(octaves), entries[octaves[0]][0].shape[1]), np.float32)
+        for index, parts in enumerate(entries.values()):
+            np.concatenate(parts, out=table[: sum(map(len, parts)), index])
+        return table
+
+    def _measure(self, part: Part, regions: Cells) -> Iterator[tuple[int, Pooled]]:
+        octaves, _, extended, n_bands = self._settings
+        grey, hot = self.levels(part)
+        yield from zip(octaves, moments.measure(grey, regions, hot), strict=True)
+        if extended:
+            yield from zip(octaves, structure.measure(grey, regions), strict=True)
+        if n_bands > 1:
+            bands, visible, *_ = _cut(Stack(self._bands, self._grey.visible), (slice(None), *part))
+            surfaces = colour.components(bands, visible, self._band_stretch, n_bands)
+            coloured = [octave for octave in octaves if octave >= colour.FIRST_OCTAVE]
+            halved = levels(surfaces, visible is not None, coloured, size=2)
+            yield from zip(coloured, colour.measure(halved, regions, n_bands), strict=True)
+
+
+def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each image's Stretch, and its sums as (entry, octave).
+
+    Small images are measured many at a time, and large ones tile by tile.
+    """
+    n_pixels = stack.shape[0] * stack.shape[1]
+    crops = stack.visible is not None and n_pixels >= _LEAST_PIXELS_TO_CROP
+    for some in slices(len(stack.pixels), 1 if crops else _PIXELS_AT_A_TIME // n_pixels):
+        images = _cut(stack, (some,))
+        if crops and images.visible is not None:
+            images = _cut(
+                images, (slice(None), *_visible_part(images.visible[0], settings.coarsest))
+            )
+        mended = Mended(images, settings)
+        sums = mended.sums(Tile.covering(images.shape, settings.coarsest))
+        yield from zip(np.transpose(mended.stretch), sums.transpose(2, 0, 1), strict=True)
+
+
+def _cut(stack: Stack, index: tuple[slice, ...]) -> Stack:
+    visible = None if stack.visible is None else stack.visible[index]
+    return Stack(stack.pixels[index], visible, stack.white, stack.n_bands)
+
+
+def _visible_part(visible: np.ndarray, coarsest: int) -> Iterator[slice]:
+    """Yield the rows and then the columns that matter, keeping the grid of blocks in place."""
+    block, margin = BLOCK * pixel_size(coarsest), side_needed(coarsest)
+    for axis in (1, 0):
+        (seen,) = visible.max(axis=axis).nonzero()
+        yield slice(max(seen[0] - margin, 0) // block * block, seen[-1] + 1 + margin)
+
+
+def _brightness(stack: Stack) -> Stack:
+    """Weigh 8-bit RGB straight into the float32 in which octaves are measured anyway."""
+    if stack.n_bands != 3 or stack.pixels.dtype != np.uint8:
+        return stack.grey()
+    grey = np.empty(stack.pixels.shape[:-1], np.float32)
+    _weigh_rgb(frozen(stack.pixels).reshape(-1), *_THOUSANDTHS, grey.reshape(-1))
+    return Stack(grey, stack.visible)
+
+
+@kernel
+def _weigh_rgb(rgb: np.ndarray, red: float, green: float, blue: float, grey: np.ndarray) -> None:
+    for i in range(len(grey)):
+        total = red * rgb[3 * i] + green * rgb[3 * i + 1] + blue * rgb[3 * i + 2]
+        grey[i] = total / np.float32(1000)

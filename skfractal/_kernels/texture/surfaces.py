@@ -1,0 +1,161 @@
+"""An image as a float32 surface, with NaN where it is hidden, at each octave."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skfractal._kernels.stack import Stack, refuse
+from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS, total
+from skfractal._runtime.lanes import LANE_NUMBERS, LANES, Array, Integer, lane_kernel, lanes, loop
+
+_PADDING = BLOCK * LANES
+_WIDEST_SPAN = 2.0**60  # beyond this, or its inverse, values are scaled before they become float32
+
+
+def pixel_size(octave: int) -> int:
+    """Return the side of an octave's pixel. Octaves 0 and 1 differ only in smoothing."""
+    return 2 ** max(octave - 1, 0)
+
+
+def box_sides(octave: int) -> tuple[int, ...]:
+    """Return the sides of the boxes that are compared with those of twice the side."""
+    return (1, 2, 4, 8) if octave < 3 else (1, 2, 4)  # coarse octaves hold too few large boxes
+
+
+def side_needed(octave: int) -> int:
+    """Return the least side of an image in which the octave has room for its largest box."""
+    return pixel_size(octave) * (2 * box_sides(octave)[-1] + 2 * MARGIN)
+
+
+def check_room(shape: tuple[int, ...], octave: int, subject: str = "its shape") -> None:
+    """Refuse a shape that is too small for the octave."""
+    side = side_needed(octave)
+    if min(shape) < side:
+        advice = "; fit on images as small as this, or ask for fewer octaves"
+        raise ValueError(
+            f"{subject} is {shape}, and octave {octave} needs at least {side} × {side}"
+            + (advice if min(shape) >= side_needed(0) else "")
+        )
+
+
+def n_blocks(side: int) -> int:
+    """Count the whole blocks that fit inside the margins."""
+    return (side - 2 * MARGIN) // BLOCK
+
+
+class Stretch(NamedTuple):
+    """Each image is ``low + unit × surface``, and its surface lies between 0 and 1."""
+
+    low: np.ndarray
+    unit: np.ndarray
+    """A power of two, so that dividing by it rounds nothing."""
+
+    @classmethod
+    def between(cls, low: np.ndarray, high: np.ndarray) -> "Stretch":
+        refuse(high / 2 - low / 2 >= 2.0**1022, "its values are too far apart to be subtracted")
+        return cls(low, np.ldexp(1.0, np.maximum(np.frexp(high - low)[1], -1022)))
+
+    def apply(self, pixels: np.ndarray, out: np.ndarray) -> None:
+        """Take the offset away before rounding to float32, so that it costs no digits."""
+        low, scale = self.low[:, None, None], 1 / self.unit[:, None, None]
+        with np.errstate(over="ignore"):  # hidden pixels and hot ones lie outside the range
+            if not all(1 / _WIDEST_SPAN < unit < _WIDEST_SPAN for unit in self.unit.tolist()):
+                pixels, low, scale = pixels * scale, low * scale, np.ones(1)
+            np.subtract(pixels, low.astype(np.promote_types(pixels.dtype, np.float32)), out=out)
+            out *= scale.astype(np.float32)
+
+
+def new_surface(count: int, height: int, width: int) -> np.ndarray:
+    """Return room for surfaces, with each row padded by NaN for the last lanes to read."""
+    surface = np.empty((count, height, width + _PADDING), np.float32)
+    surface[..., width:] = np.nan
+    return surface
+
+
+def grey_surface(grey: Stack, stretch: Stretch) -> np.ndarray:
+    surface = new_surface(*grey.pixels.shape)
+    stretch.apply(grey.pixels, surface[..., :-_PADDING])
+    if grey.visible is not None:
+        np.copyto(surface[..., :-_PADDING], np.nan, where=grey.visible == 0)
+    return surface
+
+
+class Level:
+    """Surfaces at one pixel size. What is measured is the whole blocks inside their margin."""
+
+    def __init__(self, surface: np.ndarray, masked: bool, size: int) -> None:
+        self.size = size
+        self.unfilled = surface if masked else None
+        # Scattered hidden pixels would otherwise spoil nearly every 3 × 3 window.
+        self.filled = _without_gaps(_without_gaps(surface)) if masked else surface
+
+        count, height, width = len(surface), surface.shape[1], surface.shape[2] - _PADDING
+        rows, columns = self.n_rows, self.n_columns = n_blocks(height), n_blocks(width)
+        self.halved = new_surface(count, height // 2, width // 2)
+        _halve(self.filled, 0, height // 2, width // 2, 0, self.halved)
+        shape = count, rows + 2 * SURROUNDINGS, columns + 2 * SURROUNDINGS + LANES
+        self.block_means = np.full(shape, np.nan, np.float32)
+        """With a border of NaN, as wide as a block's surroundings."""
+        _halve(self.halved, MARGIN // 2, rows, columns, SURROUNDINGS, self.block_means)
+
+    def arguments(self, smoothed: bool) -> tuple[np.ndarray, np.ndarray, int]:
+        """Return a ``Surface`` for kernels that are compiled once, for masks and for none."""
+        return self.filled, self.filled if self.unfilled is None else self.unfilled, int(smoothed)
+
+    def new_table(self, n_entries: int, surfaces_per_image: int = 1) -> np.ndarray:
+        """Return room for (image, row of blocks, entry, column), padded for the last lanes."""
+        count, width = len(self.filled) // surfaces_per_image, self.n_columns + LANES + 1
+        return np.empty((count, self.n_rows, n_entries, width), np.float32)
+
+
+def levels(
+    surface: np.ndarray, masked: bool, octaves: Sequence[int], size: int = 1
+) -> dict[int, Level]:
+    """Return the level of each octave, in rising order, from a surface with pixels of ``size``."""
+    level, found = Level(surface, masked, size), {}
+    for octave in octaves:
+        while level.size < pixel_size(octave):
+            level = Level(level.halved, masked, 2 * level.size)
+        found[octave] = level
+    return found
+
+
+def _without_gaps(surface: np.ndarray) -> np.ndarray:
+    count, height, width = len(surface), surface.shape[1], surface.shape[2] - _PADDING
+    framed = new_surface(count, height + 2, width + 1)
+    framed[:, 0] = framed[:, -1] = framed[..., 0] = np.nan
+    framed[:, 1:-1, 1 : width + 1] = surface[..., :width]
+    filled = new_surface(count, height, width)
+    _fill_gaps(framed, width, filled)
+    return filled
+
+
+@lane_kernel
+def _fill_gaps(framed: Array, width: Integer, filled: Array) -> None:
+    """Give each hidden pixel the mean of the pairs of neighbours that face each other across it.
+
+    That is exact on a slope, and adds nothing along the straight edge of a mask.
+    """
+    for image in loop(filled.shape[0]):
+        for y in loop(filled.shape[1]):
+            for x in loop(width, LANES):
+                window = [framed[image, y + i, lanes(x + j)] for i in range(3) for j in range(3)]
+                pairs, pixel = [window[k] + window[8 - k] for k in range(4)], window[4]
+                mass = total([np.where(np.isnan(pair), 0, pair) for pair in pairs])
+                count = total([np.where(np.isnan(pair), 0, 2) for pair in pairs])
+                filled[image, y, lanes(x)] = np.where(np.isnan(pixel), mass / count, pixel)
+
+
+@lane_kernel
+def _halve(
+    surface: Array, start: Integer, height: Integer, width: Integer, border: Integer, means: Array
+) -> None:
+    """Write the means of 2 × 2 boxes, from row and column ``start`` on, inside a border."""
+    for image in loop(surface.shape[0]):
+        for y in loop(height):
+            for x in loop(width, LANES):
+                run = lanes(start + 2 * x, 2 * LANES)
+                rows = surface[image, start + 2 * y, run] + surface[image, start + 2 * y + 1, run]
+                mean = np.where(x + LANE_NUMBERS < width, (rows[::2] + rows[1::2]) * 0.25, np.nan)
+                means[image, border + y, lanes(border + x)] = mean
