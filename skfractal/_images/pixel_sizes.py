@@ -21,7 +21,12 @@ def range_of(sizes: Iterable[PixelSize | None]) -> np.ndarray | None:
 
 
 def check_usable(size: PixelSize, trained: tuple[PixelSize, PixelSize] | None) -> None:
-    """Refuse a size that is to be measured as it is, but lies outside the range of training."""
+    """Refuse a size that is to be measured as it is, if it would give wrong features."""
+    if len(size) == 3 and max(size) > min(size) * (1 + TOLERANCE):
+        raise ValueError(
+            f"its voxels are {describe(size)}, and boxes need cubes; set the extractor's "
+            f"pixel_size={max(size):g} to resample it"
+        )
     if trained is None:
         return
     least, greatest = trained

@@ -141,6 +141,14 @@ class Source:
         if self._seed is None:
             self.key, self.layout, self.stack, self._raster = b"", None, None, None
 
+    def with_margin_kept(self) -> "Source | None":
+        """Return the same image to be measured whole, if a margin may have been masked in it."""
+        if not (self.layout and self.layout.masked and self.reading.strips_margins):
+            return None
+        whole = Source(self.index, self.image, self.reading._replace(strips_margins=False))
+        whole.open(whole.reading.key())
+        return whole
+
     @property
     def is_quick_to_load(self) -> bool:
         is_small = self._raster is not None and self._raster.pixels.size <= _SMALL

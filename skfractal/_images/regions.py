@@ -69,5 +69,5 @@ def _non_zero(region: object, ndim: int) -> np.ndarray:
     bands = bands if bands.ndim > ndim else bands[..., np.newaxis]
     inside = bands.any(axis=-1)
     if first_colour is not None and inside.all():  # a palette of labels need not show 0 as black
-        return (bands != first_colour).any(axis=-1)
-    return inside
+        inside = (bands != first_colour).any(axis=-1)
+    return np.asarray(inside)

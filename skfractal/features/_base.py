@@ -207,7 +207,7 @@ Extractor = TypeVar("Extractor", bound=FeatureExtractor)
 def changed_copy(extractor: Extractor, **attributes: object) -> Extractor:
     """Return a shallow copy, fitted if the extractor is, with some attributes changed."""
     twin = object.__new__(type(extractor))  # copy and set_params take longer than a small image
-    vars(twin).update(vars(extractor), **attributes)
+    twin.__dict__ = {**vars(extractor), **attributes}
     return twin
 
 

@@ -1,11 +1,13 @@
 import io
 import os
+import tracemalloc
 
 import dask.array
 import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,7 +16,13 @@ from samples import NOISE, noise_images, saved
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
-from skfractal import BoxCountingFeatures, GeneralizedDimensions, ImageNormalizer, Picture
+from skfractal import (
+    BoxCountingFeatures,
+    GeneralizedDimensions,
+    ImageNormalizer,
+    Lacunarity,
+    Picture,
+)
 
 STACK = noise_images(3)
 
@@ -45,6 +53,21 @@ class Tensor:
         raise RuntimeError("it requires grad")
 
 
+class DataSet:
+    def __init__(self, items):
+        self.items = items
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, index):
+        return self.items[index]
+
+
+class Loader(list):
+    batch_sampler = None
+
+
 FORMS = {
     "list": lambda _: list(STACK),
     "tuple": lambda _: tuple(STACK),
@@ -72,6 +95,16 @@ FORMS = {
     "masked nowhere": lambda _: np.ma.array(STACK, mask=False),
     "pillow": lambda _: [with_palette(image) for image in STACK],
     "memmap": as_memmap,
+    "data set": lambda _: DataSet(STACK),
+    "data set of paths": lambda folder: DataSet(names(folder)),
+    "generator": lambda _: (image for image in STACK),
+    "arrow strings": lambda folder: pa.array(names(folder)),
+    "arrow column": lambda folder: pa.table({"path": names(folder)})["path"],
+    "arrow table": lambda folder: pa.table({"path": names(folder)}),
+    "hugging face cells": lambda folder: [
+        {"bytes": path.read_bytes() if k else None, "path": "gone.png" if k else str(path)}
+        for k, path in enumerate(saved(STACK, folder))
+    ],
     "paths": lambda folder: saved(STACK, folder),
     "iterator of paths": lambda folder: iter(saved(STACK, folder, ".tif")),
     "array of names": lambda folder: np.array(names(folder)),
@@ -128,6 +161,11 @@ def test_colour_is_weighed_by_itu_r_601_at_any_depth(extractor):
         ([b"\0 no image" * 9000], r"^Image 0: .{1,200}$"),
         ([np.ones((3, 40, 3))], r"Image 0.*channel_axis"),
         ([], "empty"),
+        (iter([]), "empty"),
+        (DataSet([(NOISE, 1)]), r"pairs; pass \(image for image, _ in dataset\)"),
+        (DataSet([{"image": NOISE, "label": 1}]), r'fields.*dataset\["image"\]'),
+        (Loader([STACK]), r"DataLoader; pass loader\.dataset"),
+        (".", r"is a folder; pass sorted\(Path"),
         (np.zeros((0, 9, 9)), "empty"),
         (None, "collection of images"),
         ({"a.png", "b.png"}, "ordered collection"),
@@ -244,3 +282,32 @@ def test_a_stack_on_disk_is_read_an_image_at_a_time():
     found = GeneralizedDimensions().fit_transform(Recording())
     assert_array_equal(found, GeneralizedDimensions().fit_transform(STACK))
     assert asked == [0, 1, 2]
+
+
+class Endless:
+    """Makes each image when it is asked for, 150 MB in all."""
+
+    def __len__(self):
+        return 300
+
+    def __getitem__(self, index):
+        return np.random.default_rng(range(300)[index]).random((250, 250))
+
+
+@pytest.mark.usefixtures("cold_cache")
+@pytest.mark.parametrize("n_jobs", [None, 2])
+@pytest.mark.parametrize("method", ["fit", "transform", "fit_transform"])
+@pytest.mark.parametrize("form", [lambda data: data, iter], ids=["data set", "iterator"])
+def test_images_that_come_one_by_one_are_never_all_in_memory(form, method, n_jobs):
+    extractor = Lacunarity(r=4, n_jobs=n_jobs).fit([Endless()[0]])
+    extractor.transform([Endless()[0]])
+    tracemalloc.start()
+    getattr(extractor, method)(form(Endless()))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_an_iterator_is_read_again_if_its_last_image_changes_the_sizes():
+    images = [*noise_images(30, (200, 200)), noise_images(1, (100, 100))[0]]
+    assert_array_equal(Lacunarity().fit_transform(iter(images)), Lacunarity().fit_transform(images))

@@ -6,9 +6,11 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from samples import CARPET, noise_images
 from scipy.ndimage import rotate
+from skimage import data
 
 from skfractal import FractalFeatures, Lacunarity
-from skfractal._images.margins import without_margin
+from skfractal._images.margins import with_margin_hidden, without_margin
+from skfractal._raster import Raster
 
 IMAGE = noise_images(1, (100, 100))[0]
 COLOUR = np.moveaxis(noise_images(3, (100, 100)), 0, -1)
@@ -77,3 +79,56 @@ def test_the_line_that_resizing_blends_with_padding_is_cut():
 def test_particles_on_a_noisy_ground_keep_it():
     image = np.pad(IMAGE * (IMAGE > 200), 9) + np.pad(IMAGE % 3, 9, "wrap") * 1.0
     assert without_margin(image).shape == image.shape
+
+
+def in_a_disc(image, radius, fill=0):
+    side = len(image) / 2
+    return np.where(np.hypot(*np.ogrid[0.5 - side : side, 0.5 - side : side]) < radius, image, fill)
+
+
+def as_jpeg(image):
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=95)
+    return np.array(Image.open(file))
+
+
+def kept(image):
+    return ~with_margin_hidden(Raster(image)).hidden()
+
+
+FRAMINGS = {
+    "disc on black": lambda image: in_a_disc(image, 78),
+    "disc on white": lambda image: in_a_disc(image, 70, 255),
+    "turned": lambda image: rotate(image, 25, order=1),
+    "white top": lambda image: np.pad(image, ((43, 0), (0, 0)), constant_values=255),
+    "grey letterbox": lambda image: np.pad(image, ((19, 19), (0, 0)), constant_values=114),
+}
+
+
+@pytest.mark.parametrize("texture", [data.brick, data.grass, data.gravel])
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_no_invisible_change_hides_a_margin(framing, texture):
+    image = FRAMINGS[framing](texture()[:160, :160])
+    expected = kept(image)
+    assert expected.mean() < 0.85
+    for place in [(0, 0), (3, 7), (0, -1)]:
+        for change in (1, 128):  # one level, and a hot pixel
+            changed = image.copy()
+            changed[place] ^= change
+            assert_array_equal(kept(changed), expected)
+    assert_array_equal(kept(image[::-1, ::-1].T).T[::-1, ::-1], expected)
+    assert np.mean(kept(image[1:]) != expected[1:]) < 0.005
+    assert np.mean(kept(as_jpeg(image)) != expected) < 0.01
+
+
+@pytest.mark.parametrize("diameter", [10, 30, 58])
+def test_a_disc_too_small_to_measure_alone_is_measured_with_its_ground(diameter):
+    grass = data.grass()[:200, :200]
+    extractor = FractalFeatures(octaves=5).fit([in_a_disc(grass, 80)])
+    assert np.isfinite(extractor.transform([in_a_disc(grass, diameter / 2)])).all()
+
+
+def test_a_margin_can_be_kept():
+    padded = np.pad(IMAGE, 40)
+    cut, whole = (FractalFeatures(octaves=3, margins=rule) for rule in ("auto", "keep"))
+    assert_array_equal(whole.fit_transform([IMAGE]), cut.fit_transform([padded]))
+    assert np.abs(whole.transform([padded]) - whole.transform([IMAGE])).max() > 0.5
