@@ -135,10 +135,12 @@ def _plain_side(lines: np.ndarray) -> _Side:
     """Count the lines before the clearest step away from the fill of the first."""
     sample = lines[:, _spread_over(lines.shape[1], _SAMPLES_PER_LINE)]
     fill = np.median(sample[0])
-    means = np.abs(sample - fill).mean(axis=1)
+    # The farthest pixels of each line are left out, since they may be strays.
+    means = np.sort(np.abs(sample - fill))[:, : -1 - sample.shape[1] // 64].mean(axis=1)
     before = np.maximum.accumulate(means)[:-1]
     ahead = maximum_filter1d(means[1:], _RIPPLE_WIDTH, origin=-(_RIPPLE_WIDTH // 2), mode="nearest")
-    depth = int(np.nan_to_num(means[1:] / (before + _MOST_NOISE * ahead)).argmax()) + 1
+    floor = _MOST_NOISE * (ahead + _MOST_NOISE * means.max())
+    depth = int(np.nan_to_num(means[1:] / (before + floor)).argmax()) + 1
     step, ripple = ahead[depth - 1], before[depth - 1]
     noise = means[: max(depth - _RIPPLE_WIDTH, 0)].max(initial=0)
     # A line or two is too little to tell ripples from an edge of the scene.

@@ -130,7 +130,8 @@ def test_a_view_is_a_zoomed_tile_at_the_stated_size():
 def test_a_volume_states_the_spacing_of_its_slices(options, tmp_path):
     volume, path = noise_images(10), tmp_path / "volume.tif"
     tifffile.imwrite(path, volume, **options | {"metadata": options["metadata"] | {"axes": "ZYX"}})
-    assert_allclose(Lacunarity(ndim=3).fit([path]).pixel_size_range_[0], [2e-6, 5e-7, 5e-7])
+    with pytest.raises(ValueError, match=r"its voxels are 2 × 0\.5 × 0\.5 µm"):
+        Lacunarity(ndim=3).fit([path])
     stated = Picture(volume, pixel_size=(2e-6, 5e-7, 5e-7))
     assert_allclose(*Lacunarity(ndim=3, pixel_size=2e-6).fit_transform([path, stated]))
 
@@ -138,5 +139,5 @@ def test_a_volume_states_the_spacing_of_its_slices(options, tmp_path):
 def test_a_volume_of_long_voxels_is_resampled_or_refused():
     volume = Picture(noise_images(8, (32, 32)), pixel_size=(4e-6, 1e-6, 1e-6))
     with pytest.raises(ValueError, match=r"Image 0: its voxels are 4 × 1 × 1 µm.*pixel_size=4e-06"):
-        sf.Lacunarity([4], ndim=3).fit([volume])
-    assert sf.Lacunarity([4], ndim=3, pixel_size=4e-6).fit([volume]).image_side_ == 8
+        Lacunarity([4], ndim=3).fit([volume])
+    assert Lacunarity([4], ndim=3, pixel_size=4e-6).fit([volume]).image_side_ == 8
