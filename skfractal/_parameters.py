@@ -6,19 +6,23 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+Sides = int | tuple[int, int]
+"""The side of a square, or a height and a width."""
 
 MISSING_LABELS = ("nan", "None", "<NA>", "NaT")
 """What the missing values of Python, NumPy and pandas become as text."""
 
 
-def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+def check_choice(value: object, name: str, choices: tuple[object, ...]) -> None:
     """Refuse anything but one of a few words, or a flag."""
     if not (isinstance(value, str | bool | np.bool_ | None) and value in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
 def check_number(
-    value: Any,
+    value: object,
     name: str,
     low: float = -inf,
     high: float = inf,
@@ -44,7 +48,7 @@ def check_number(
     raise ValueError(f"{name} must be {'None or ' * optional}{allowed}; got {value!r}")
 
 
-def as_numbers(values: Any, name: str, low: float, high: float, most: int) -> np.ndarray:
+def as_numbers(values: ArrayLike, name: str, low: float, high: float, most: int) -> np.ndarray:
     """Return one number, or a sequence of at most ``most`` distinct ones, as a float array."""
     allowed = f"{name} must be 1 to {most:,} distinct numbers from {low:,} to {high:,}"
     try:
@@ -62,7 +66,7 @@ def as_numbers(values: Any, name: str, low: float, high: float, most: int) -> np
     return numbers
 
 
-def as_shape(value: Any, name: str, least: int = 1) -> tuple[int, int]:
+def as_shape(value: object, name: str, least: int = 1) -> tuple[int, int]:
     """Return a side, or a height and a width, as a pair."""
     pair = tuple(value) if np.iterable(value) else (value, value)
     if len(pair) != 2 or not all(isinstance(n, Integral) and int(n) >= least for n in pair):
@@ -72,7 +76,7 @@ def as_shape(value: Any, name: str, least: int = 1) -> tuple[int, int]:
     return int(pair[0]), int(pair[1])
 
 
-def as_group_codes(groups: Any, n_samples: int) -> np.ndarray:
+def as_group_codes(groups: ArrayLike, n_samples: int) -> np.ndarray:
     """Number the groups from 0, whatever their labels are."""
     labels = np.asarray(groups)
     if labels.shape not in ((n_samples,), (n_samples, 1)):

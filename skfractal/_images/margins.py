@@ -86,11 +86,11 @@ def find_margin(values: np.ndarray) -> Margin | None:
         grey = grey.astype(np.promote_types(values.dtype, np.float32), copy=False)
         box = _inside_straight_sides(grey)
         corners = _plain_corners(grey[box]) if _may_be_plain(grey[box])[-1] else None
-    is_whole = corners is None and grey[box].shape == grey.shape
-    # The plain part of an image of two tones is the background of its shape.
-    if is_whole or find_threshold(grey[box]) is not None:
+    if corners is None and grey[box].shape == grey.shape:
         return None
-    return Margin(box, corners)
+    # If the picture has two tones, it is a shape, and the plain part is its background.
+    picture = grey[box] if corners is None else grey[box][~corners]
+    return Margin(box, corners) if find_threshold(picture) is None else None
 
 
 def may_have_margin(values: np.ndarray) -> bool:
@@ -180,7 +180,8 @@ def _plain_corners(grey: np.ndarray) -> np.ndarray | None:
     bounds = inside.any(axis=0).sum() * inside.any(axis=1).sum()
     is_picture = len(within) >= max(_LEAST_SHARE_INSIDE * bounds, 4 * _LEAST_SIDE**2)
     is_solid = np.count_nonzero(within <= noise) < _MOST_FILL_INSIDE * len(within)
-    if not (is_picture and is_solid and noise <= _MOST_NOISE * step):
+    is_textured = np.ptp(np.quantile(within, [0.1, 0.9])) > 0 if is_picture else False
+    if not (is_textured and is_solid and noise <= _MOST_NOISE * step):
         return None
     return maximum_filter(outside, 3)  # turning blends the fill into the pixels next to it
 

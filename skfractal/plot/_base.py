@@ -1,6 +1,6 @@
 """What all displays share: axes, colours, and text that is never read as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -11,21 +11,27 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
+
+from skfractal._images.collection import Images
 
 # The palette of Okabe and Ito, less its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 MARKERS = "os^vDPX"
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+Style = dict[str, Any]
+"""Keywords for matplotlib."""
+PLAIN: Style = {"parse_math": False, "usetex": False}
 
 
 class Display:
     """A figure's data, which can be drawn on any axes."""
 
-    def plot(self, ax: Axes | None = None, **style: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **style: object) -> Self:
         """Draw the figure, and keep its axes as ``ax_`` and the figure as ``figure_``.
 
         Parameters
@@ -44,20 +50,27 @@ class Display:
         self._draw(style)
         return self
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         raise NotImplementedError
 
     def _name_axes(self, x: str, y: str) -> None:
         self.ax_.set_xlabel(x, **PLAIN)
         self.ax_.set_ylabel(y, **PLAIN)
 
-    def _line(self, x: Any, y: Any, style: dict[str, Any], **defaults: Any) -> Artist:
-        (line,) = self.ax_.plot(x, y, **{"color": COLOURS[0], **defaults})
+    def _line(self, x: ArrayLike, y: ArrayLike, style: Style, **defaults: object) -> Line2D:
+        (line,) = self.ax_.plot(x, y, color=COLOURS[0])
+        line.set(**defaults)
         line.set(**style)
         return line
 
     def _series(
-        self, x: Any, y: Any, labels: Any, title: str, style: dict[str, Any], **defaults: Any
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        labels: ArrayLike | None,
+        title: str,
+        style: Style,
+        **defaults: object,
     ) -> np.ndarray:
         """Draw points, or rows as curves, coloured by label. Return the colour of each."""
         x, y = np.broadcast_arrays(x, y)
@@ -96,7 +109,7 @@ class Display:
             text.set(text=name, **PLAIN)
 
 
-def tidy_log_ticks(axis: Axis, values: Any) -> None:
+def tidy_log_ticks(axis: Axis, values: ArrayLike) -> None:
     """Label 1, 2 and 5 on a short logarithmic axis, where matplotlib's own labels collide."""
     if np.nanmax(values) < 200 * np.nanmin(values):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -104,7 +117,7 @@ def tidy_log_ticks(axis: Axis, values: Any) -> None:
         axis.set_minor_formatter("")
 
 
-def as_texts(keys: Any) -> list[str]:
+def as_texts(keys: Collection) -> list[str]:
     """Write labels as they were given. Only numbers that were plainly computed are rounded."""
     if np.asarray(keys).dtype.kind != "f":
         return [str(key) for key in keys]
@@ -116,7 +129,7 @@ def as_texts(keys: Any) -> list[str]:
     return exact
 
 
-def fitted(estimator: Any, X: Any, **parameters: Any) -> Any:
+def fitted(estimator: BaseEstimator, X: Images, **parameters: object) -> BaseEstimator:
     """Return a copy with these parameters, fitted to X unless the extractor is fitted already."""
     try:
         check_is_fitted(estimator)
@@ -125,12 +138,8 @@ def fitted(estimator: Any, X: Any, **parameters: Any) -> Any:
     return copy(estimator).set_params(**parameters)
 
 
-def find_feature(estimator: Any, feature: str | int | None) -> tuple[int, str]:
-    """Return the place and name of an output column, given either; the only one needs neither."""
-    return find_column(list(estimator.get_feature_names_out()), feature)
-
-
-def find_column(names: list[str], feature: str | int | None) -> tuple[int, str]:
+def find_column(names: list[str], feature: Hashable) -> tuple[int, str]:
+    """Return the place and the name of a column, given either; the only one needs neither."""
     if feature is None and len(names) == 1:
         feature = 0
     if isinstance(feature, int | np.integer) and -len(names) <= feature < len(names):

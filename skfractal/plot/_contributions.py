@@ -1,23 +1,42 @@
 """The parts of an image that raise and lower its prediction."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm
+from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+from sklearn.base import BaseEstimator
 
+from skfractal._images.picture import ImageLike
+from skfractal._parameters import Sides
 from skfractal.fractography import CrackGrowthRegressor
 from skfractal.inspection import contribution_map
 from skfractal.inspection._grid import window_and_step
 from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
+from skfractal.plot._base import Style
 from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
+
+# Blue, clear and red. Most parts count for little, and those stay as they are.
+_CLEAR_AT_ZERO = LinearSegmentedColormap.from_list(
+    "contribution",
+    [
+        (0.0, (0.0, 0.35, 1.0, 0.5)),
+        (0.4, (0.0, 0.35, 1.0, 0.05)),
+        (0.5, (0.5, 0.2, 0.5, 0.0)),
+        (0.6, (1.0, 0.1, 0.0, 0.05)),
+        (1.0, (1.0, 0.1, 0.0, 0.5)),
+    ],
+)
 
 
 @dataclass(eq=False)
 class ContributionMapDisplay(ImageDisplay):
     """A :func:`skfractal.inspection.contribution_map` over its image: red raises, blue lowers.
+
+    The colours fade to nothing at zero, and never hide the image.
 
     Parameters
     ----------
@@ -40,21 +59,21 @@ class ContributionMapDisplay(ImageDisplay):
     """
 
     values: np.ndarray
-    image: Any
-    window: Any
-    step: Any = None
+    image: ImageLike
+    window: Sides
+    step: Sides | None = None
     name: str = "Contribution"
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        image: Any,
-        window: Any = None,
+        estimator: BaseEstimator,
+        image: ImageLike,
+        window: Sides | None = None,
         *,
-        target: Any = None,
+        target: Hashable = None,
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Explain one image, with the arguments of ``contribution_map``."""
         raster, _ = read_for(first_extractor(estimator), image)
@@ -69,9 +88,9 @@ class ContributionMapDisplay(ImageDisplay):
             ax, **style
         )
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         window, step = np.array(window_and_step(self.window, self.step))
-        look = {"cmap": "RdBu_r", "alpha": 0.6, "interpolation": "bilinear", "zorder": 1}
+        look: Style = {"cmap": _CLEAR_AT_ZERO, "interpolation": "bilinear", "zorder": 1}
         if not style.keys() & {"vmin", "vmax"}:
             look["norm"] = CenteredNorm()
         # The outer windows also speak for the strip between their centres and the image's sides.

@@ -1,18 +1,20 @@
 """The curves that an extractor measures, one or more for each image."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 
+from skfractal._images.collection import Images
 from skfractal._kernels.lines import fit_lines
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._dimensions import GeneralizedDimensions
 from skfractal.features._fluctuations import MultifractalFluctuations
 from skfractal.features._spectrum import SingularitySpectrum
-from skfractal.plot._base import PLAIN, Display, fitted, tidy_log_ticks
+from skfractal.plot._base import PLAIN, Display, Style, fitted, tidy_log_ticks
 
 
 @dataclass(eq=False)
@@ -21,7 +23,7 @@ class CurveDisplay(Display):
 
     x: np.ndarray
     y: np.ndarray
-    labels: Any = None
+    labels: ArrayLike | None = None
     legend_title: str = ""
 
     _extractor: ClassVar[type]
@@ -31,13 +33,13 @@ class CurveDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Images,
         *,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         legend_title: str = "",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Measure images and draw their curves.
 
@@ -65,14 +67,16 @@ class CurveDisplay(Display):
         return cls._from_table(estimator, table, labels, legend_title).plot(ax, **style)
 
     @classmethod
-    def _fitted(cls, estimator: Any, X: Any) -> Any:
+    def _fitted(cls, estimator: BaseEstimator, X: Images) -> BaseEstimator:
         return fitted(estimator, X, **cls._parameters)
 
     @classmethod
-    def _from_table(cls, estimator: Any, table: np.ndarray, labels: Any, title: str) -> Self:
+    def _from_table(
+        cls, estimator: BaseEstimator, table: np.ndarray, labels: ArrayLike | None, title: str
+    ) -> Self:
         raise NotImplementedError
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         self._series(self.x, self.y, self.labels, self.legend_title, style, markevery=0.15)
         self._name_axes(*self._axes)
 
@@ -99,16 +103,19 @@ class BoxCountDisplay(CurveDisplay):
     _axes = "ln r, box size in pixels", "ln N(r), number of boxes"
 
     @classmethod
-    def _fitted(cls, estimator: Any, X: Any) -> Any:
-        if estimator._has_sizes_for_each_shape():  # so its r_ may be too large for these
+    def _fitted(cls, estimator: BaseEstimator, X: Images) -> BaseEstimator:
+        # Such an extractor fits its sizes to each shape, so its r_ may be too large for these.
+        if estimator.method == "binary" and estimator.output in ("dimension", "r2"):
             estimator = clone(estimator)
         return super()._fitted(estimator, X)
 
     @classmethod
-    def _from_table(cls, estimator: Any, table: np.ndarray, labels: Any, title: str) -> Self:
+    def _from_table(
+        cls, estimator: BaseEstimator, table: np.ndarray, labels: ArrayLike | None, title: str
+    ) -> Self:
         return cls(np.log(estimator.r_), table, labels, title)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         colours = self._series(self.x, self.y, self.labels, self.legend_title, style, linestyle="")
         slopes, residuals, _ = fit_lines(np.exp(self.x), self.y)
         for line, colour in zip(self.y - residuals, colours, strict=True):
@@ -142,7 +149,9 @@ class DimensionsDisplay(CurveDisplay):
     _axes = "Order q", "Generalized dimension D(q)"
 
     @classmethod
-    def _from_table(cls, estimator: Any, table: np.ndarray, labels: Any, title: str) -> Self:
+    def _from_table(
+        cls, estimator: BaseEstimator, table: np.ndarray, labels: ArrayLike | None, title: str
+    ) -> Self:
         order = estimator.q_.argsort()
         return cls(estimator.q_[order], table[:, order], labels, title)
 
@@ -161,14 +170,16 @@ class FluctuationDisplay(CurveDisplay):
     _axes = "Box size r (pixels)", "Fluctuation f(q, r)"
 
     @classmethod
-    def _from_table(cls, estimator: Any, table: np.ndarray, labels: Any, title: str) -> Self:
+    def _from_table(
+        cls, estimator: BaseEstimator, table: np.ndarray, labels: ArrayLike | None, title: str
+    ) -> Self:
         q, order = estimator.q_, estimator.r_.argsort()
         curves = table.reshape(-1, len(order))[:, order]
         if labels is None:
             return cls(estimator.r_[order], curves, np.tile(q, len(table)), "Order q")
         return cls(estimator.r_[order], curves, np.repeat(labels, len(q)), title)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         self.ax_.set_xscale("log")
         tidy_log_ticks(self.ax_.xaxis, self.x)
         super()._draw(style)
@@ -189,6 +200,8 @@ class SpectrumDisplay(CurveDisplay):
     _axes = "Singularity strength α", "Dimension f(α)"
 
     @classmethod
-    def _from_table(cls, estimator: Any, table: np.ndarray, labels: Any, title: str) -> Self:
+    def _from_table(
+        cls, estimator: BaseEstimator, table: np.ndarray, labels: ArrayLike | None, title: str
+    ) -> Self:
         alpha, f = (half[:, estimator.q_.argsort()] for half in np.hsplit(table, 2))
         return cls(alpha, f, labels, title)

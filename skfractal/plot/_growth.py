@@ -1,15 +1,17 @@
 """How estimates and features follow the measured growth rates of a calibration."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skfractal._images.collection import Images
 from skfractal.fractography._columns import as_columns, check_rates
-from skfractal.plot._base import Display, find_feature, fitted, tidy_log_ticks
+from skfractal.plot._base import Display, Style, find_column, fitted, tidy_log_ticks
 
 
 @dataclass(eq=False)
@@ -39,7 +41,12 @@ class GrowthRateDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, length_unit: str = "mm", ax: Axes | None = None, **style: Any
+        cls,
+        estimator: BaseEstimator,
+        *,
+        length_unit: str = "mm",
+        ax: Axes | None = None,
+        **style: object,
     ) -> Self:
         """Draw the held-out rates of a fitted :class:`.CrackGrowthRegressor`."""
         check_is_fitted(estimator, "held_out_rate_")
@@ -58,12 +65,12 @@ class GrowthRateDisplay(Display):
         *,
         length_unit: str = "mm",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Draw rates that were estimated in any way."""
         return cls(measured, estimated, groups, length_unit).plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         measured, estimated = as_columns(measured=self.measured, estimated=self.estimated)
         check_rates(np.minimum(measured, estimated))
         self.ax_.set(xscale="log", yscale="log")
@@ -108,23 +115,23 @@ class FeatureRateDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Images,
         rate: ArrayLike,
         groups: ArrayLike | None = None,
         *,
         feature: str | int | None = None,
         length_unit: str = "mm",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Measure images, and draw the column that ``feature`` names or numbers."""
         estimator = fitted(estimator, X)
-        column, name = find_feature(estimator, feature)
+        column, name = find_column(list(estimator.get_feature_names_out()), feature)
         values = np.asarray(estimator.transform(X))[:, column]
         return cls(rate, values, name, groups, length_unit).plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         rate, values = as_columns(rate=self.rate, values=self.values)
         check_rates(rate)
         self.ax_.set_xscale("log")

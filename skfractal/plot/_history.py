@@ -2,20 +2,23 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
+from skfractal._images.collection import Images
+from skfractal.fractography import CrackGrowthRegressor
 from skfractal.fractography._columns import as_columns, check_rates
 from skfractal.fractography._rates import growth_rate
 from skfractal.fractography._records import rising_record
 from skfractal.models._familiarity import UnfamiliarImageWarning
 from skfractal.models._rows import as_rows
-from skfractal.plot._base import COLOURS, Display, tidy_log_ticks
+from skfractal.plot._base import COLOURS, Display, Style, tidy_log_ticks
 
 _CROSS = {"color": COLOURS[3], "marker": "x", "markersize": 9, "linestyle": ""}
 
@@ -59,15 +62,15 @@ class RateProfileDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: CrackGrowthRegressor,
+        X: Images,
         length: ArrayLike,
         *,
         coverage: float = 0.9,
         record: ArrayLike | None = None,
         length_unit: str = "mm",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Draw the rates that a fitted :class:`.CrackGrowthRegressor` reads along one crack.
 
@@ -94,17 +97,17 @@ class RateProfileDisplay(Display):
         record: ArrayLike | None = None,
         length_unit: str = "mm",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Draw rates that were estimated in any way."""
         return cls(length, rate, interval, coverage, None, record, length_unit).plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         length, rate = as_columns(length=self.length, rate=self.rate)
         check_rates(rate)
         self.ax_.set_yscale("log")
-        points: Any = self._line(length, rate, style, marker="o", markersize=4, linestyle="")
-        drawn = {"Estimated": points}
+        points = self._line(length, rate, style, marker="o", markersize=4, linestyle="")
+        drawn: dict[str, Artist] = {"Estimated": points}
         if self.interval is not None:
             if np.shape(self.interval) != (len(rate), 2):
                 raise ValueError(f"interval must be {len(rate)} rows of [lower, upper]")
@@ -159,27 +162,27 @@ class HistoryDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: CrackGrowthRegressor,
+        X: Images,
         length: ArrayLike,
         *,
         coverage: float = 0.9,
         record: ArrayLike | None = None,
         length_unit: str = "mm",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Draw the history that a fitted :class:`.CrackGrowthRegressor` reads from one crack."""
         history = estimator.history(X, length, coverage)
         return cls(history, coverage, record, length_unit).plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         history, unit = self.history, self.length_unit
-        line: Any = self._line(history.length, history.cycles, style)
-        drawn = {"Estimated": line}
+        line = self._line(history.length, history.cycles, style)
+        drawn: dict[str, Artist] = {"Estimated": line}
         if (history.upper > 0).any():
             name = "Band" if self.coverage is None else f"{100 * self.coverage:g}% band"
-            look = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+            look: Style = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
             drawn[name] = self.ax_.fill_between(
                 history.length, history.lower, history.upper, **look
             )
@@ -200,8 +203,8 @@ class HistoryDisplay(Display):
         return shown, np.interp(shown, length, cycles) - np.interp(first, length, cycles)
 
 
-def _as_record(record: Any) -> list[np.ndarray]:
-    if np.shape(record)[1:] != (2,):
-        raise ValueError(f"record must be rows of [cycles, length]; got shape {np.shape(record)}")
-    cycles, length = np.asarray(record).T
-    return as_columns(cycles=cycles, length=length)
+def _as_record(record: ArrayLike | None) -> list[np.ndarray]:
+    record = np.asarray(record)
+    if record.shape[1:] != (2,):
+        raise ValueError(f"record must be rows of [cycles, length]; got shape {record.shape}")
+    return as_columns(cycles=record[:, 0], length=record[:, 1])

@@ -1,5 +1,6 @@
 """What displays of an image share: the picture beneath, axes in its units, and a scale bar."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ from skfractal._images.picture import ImageLike, Picture
 from skfractal._images.reading import Reading, read_raster
 from skfractal._kernels.brightness import brightness
 from skfractal._raster import Raster
-from skfractal.plot._base import COLOURS, PLAIN, Display, as_texts
+from skfractal.plot._base import COLOURS, PLAIN, Display, Style, as_texts
+
+Pair = float | np.ndarray
+"""Down and across, or one number for both."""
 
 _UNITS = {"nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "m": 1.0, "km": 1e3}
 _CLIPPED_SHARE = 0.002  # of the darkest and of the brightest pixels, so that none dims the rest
@@ -32,7 +36,7 @@ def read_to_draw(image: ImageLike) -> Raster:
     return read_raster(image, Reading())
 
 
-def drawable(raster: Raster) -> Any:
+def drawable(raster: Raster) -> ImageLike:
     """Return what a display keeps of an image: its pixels as read, and any known pixel size."""
     pixels = raster.pixels
     if pixels.ndim == 3 and pixels.shape[2] != 3:
@@ -50,7 +54,9 @@ class Canvas:
             self._unit, size = unit_for(raster.shape[1] * raster.pixel_size[1] / 2)
             self._pixel, self._origin = np.divide(raster.pixel_size, size), 0.0
 
-    def layer(self, values: Any, corner: Any = 0, cell: Any = 1, **style: Any) -> AxesImage:
+    def layer(
+        self, values: np.ndarray, corner: Pair = 0, cell: Pair = 1, **style: Any
+    ) -> AxesImage:
         """Draw cells of a given size in pixels, from a given corner on."""
         first = corner * self._pixel + self._origin
         (top, left), (bottom, right) = first, first + self._pixel * cell * values.shape[:2]
@@ -103,10 +109,10 @@ class ImageDisplay(Display):
         # As an inset, the bar is as tall as the image, whatever room the image leaves.
         bar = self.figure_.colorbar(layer, cax=self.ax_.inset_axes((1.03, 0, 0.04, 1)))
         bar.set_label(name, **PLAIN)
-        if bar.solids is not None:
+        if bar.solids is not None and layer.get_alpha() is not None:
             bar.solids.set_alpha(1)
 
-    def _class_colours(self, names: Any, title: str = "") -> dict[str, Any]:
+    def _class_colours(self, names: Collection, title: str = "") -> Style:
         """Add a legend, and return the style of a layer whose values number its entries."""
         colours: Any = list(COLOURS[: len(names)])
         if len(names) >= len(COLOURS):  # the last is black, which would not show on an image

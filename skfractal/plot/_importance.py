@@ -1,14 +1,18 @@
 """The importance of each measure at each scale."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from typing import Literal, Self, get_args
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
+from skfractal._images.collection import Images
 from skfractal._parameters import check_choice
 from skfractal.inspection import grouped_importance
-from skfractal.plot._base import COLOURS, PLAIN
+from skfractal.plot._base import COLOURS, PLAIN, Style
 from skfractal.plot._image import ImageDisplay
 
 Kind = Literal["both", "measure", "scale"]
@@ -36,24 +40,24 @@ class ImportanceDisplay(ImageDisplay):
     'Scale (pixels)'
     """
 
-    importance: Any
+    importance: Bunch
     kind: Kind = "both"
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Images,
         *,
-        target: Any = None,
+        target: Hashable = None,
         kind: Kind = "both",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Explain a fitted model, with the arguments of ``grouped_importance``."""
         return cls(grouped_importance(estimator, X, target=target), kind).plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         check_choice(self.kind, "kind", get_args(Kind))
         found, ax = self.importance, self.ax_
         in_um = found.scales_um is not None
@@ -61,7 +65,7 @@ class ImportanceDisplay(ImageDisplay):
         scales = [_length(scale) for scale in (found.scales_um if in_um else found.scales)]
         measures = list(found.measures)
         if self.kind == "both":
-            look: dict[str, Any] = {"cmap": "Blues", "aspect": "auto"}
+            look: Style = {"cmap": "Blues", "aspect": "auto"}
             cells = ax.imshow(found.importances, origin="upper", **look | style)
             self._colour_bar(cells, _IMPORTANCE)
             scales = [f"{name}\n({x:.2f})" for name, x in zip(scales, found.by_scale, strict=True)]

@@ -1,11 +1,15 @@
 """A map of features or predictions over its image."""
 
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
+from skfractal._images.picture import ImageLike
+from skfractal._parameters import Sides
 from skfractal.fractography import CrackGrowthRegressor
 from skfractal.inspection._feature_map import (
     ResponseMethod,
@@ -16,7 +20,7 @@ from skfractal.inspection._feature_map import (
 from skfractal.inspection._grid import make_grid, window_and_step
 from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
-from skfractal.plot._base import as_texts, find_column
+from skfractal.plot._base import Style, as_texts, find_column
 from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
 
 _SCORES = {"predict_proba": "Probability of", "decision_function": "Score of"}
@@ -51,25 +55,25 @@ class FeatureMapDisplay(ImageDisplay):
     """
 
     values: np.ndarray
-    image: Any
-    window: Any
-    step: Any = None
+    image: ImageLike
+    window: Sides
+    step: Sides | None = None
     name: str = "Value"
-    classes: Any = None
+    classes: Collection | None = None
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        image: Any,
-        window: Any,
-        step: Any = None,
+        estimator: BaseEstimator,
+        image: ImageLike,
+        window: Sides,
+        step: Sides | None = None,
         *,
-        feature: Any = None,
+        feature: Hashable = None,
         response_method: ResponseMethod = "auto",
         length_unit: str = "mm",
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Map a prediction or a function's value.
 
@@ -104,7 +108,7 @@ class FeatureMapDisplay(ImageDisplay):
             classes = getattr(estimator, "classes_", None)
         return cls(values, drawable(raster), window, step, name, classes).plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         raster, values = read_to_draw(self.image), np.asarray(self.values)
         shape = make_grid(raster.shape, self.window, self.step).shape
         if values.shape != shape:
@@ -112,12 +116,14 @@ class FeatureMapDisplay(ImageDisplay):
                 f"values must have shape {shape}, one for each window; got shape {values.shape}"
             )
         are_labels = self.classes is not None or values.dtype.kind not in "buif"
-        look: dict[str, Any] = {"cmap": "viridis"}
+        look: Style = {"cmap": "viridis"}
         if are_labels:
             classes = self.classes
             if classes is None:
                 classes = sorted(set(values[values == values].tolist()), key=str)
-            codes = np.select([values == label for label in classes], range(len(classes)), np.nan)
+            codes = np.select(
+                [values == label for label in classes], list(range(len(classes))), np.nan
+            )
             values, look = codes, self._class_colours(classes, self.name)
         window, step = np.array(window_and_step(self.window, self.step))
         canvas = Canvas(self.ax_, raster)

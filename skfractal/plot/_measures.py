@@ -1,17 +1,20 @@
 """Pictures of the measures, beside the image that they come from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
+from skfractal._images.picture import ImageLike
 from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection import measure_images
 from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
-from skfractal.plot._base import PLAIN
+from skfractal.plot._base import PLAIN, Style
 from skfractal.plot._image import Canvas, drawable, read_to_draw
 
 _PANELS_ACROSS = 4
@@ -39,18 +42,18 @@ class MeasureDisplay:
     """
 
     measures: dict[str, np.ndarray]
-    image: Any
+    image: ImageLike
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        image: Any,
+        estimator: BaseEstimator,
+        image: ImageLike,
         octave: int = 1,
         *,
-        measures: Any = None,
-        ax: Any = None,
-        **style: Any,
+        measures: str | Sequence[str] | None = None,
+        ax: Axes | Sequence[Axes] | None = None,
+        **style: object,
     ) -> Self:
         """Draw one measure, several or all, of an image as an extractor or a model reads it."""
         raster, _ = read_for(first_extractor(estimator), image)
@@ -62,14 +65,20 @@ class MeasureDisplay:
 
     @classmethod
     def from_image(
-        cls, image: Any, octave: int = 1, *, measures: Any = None, ax: Any = None, **style: Any
+        cls,
+        image: ImageLike,
+        octave: int = 1,
+        *,
+        measures: str | Sequence[str] | None = None,
+        ax: Axes | Sequence[Axes] | None = None,
+        **style: object,
     ) -> Self:
         """Draw one measure, several or all, of an image as ``FractalFeatures()`` reads it."""
         return cls.from_estimator(
             FractalFeatures(), image, octave, measures=measures, ax=ax, **style
         )
 
-    def plot(self, ax: Any = None, **style: Any) -> Self:
+    def plot(self, ax: Axes | Sequence[Axes] | None = None, **style: object) -> Self:
         """Draw the panels, and keep them as ``axes_``, the first as ``ax_``, and ``figure_``.
 
         Parameters
@@ -86,7 +95,9 @@ class MeasureDisplay:
         """
         raster, count = read_to_draw(self.image), len(self.measures)
         is_ours = ax is None or (isinstance(ax, Axes) and count > 1)
-        axes = _make_panels(count + 1, raster.shape, ax) if is_ours else list(np.ravel(ax))
+        axes = (
+            _make_panels(count + 1, raster.shape, ax) if is_ours else list(np.ravel(np.array(ax)))
+        )
         if len(axes) not in (count, count + 1):
             raise ValueError(f"ax must hold {count} or {count + 1} axes; got {len(axes)}")
         self.axes_, self.ax_, self.figure_ = axes, axes[0], axes[0].figure
@@ -95,7 +106,7 @@ class MeasureDisplay:
             axes[0].set_title("image")
         for panel, (name, values) in zip(axes[-count:], self.measures.items(), strict=True):
             canvas = Canvas(panel, raster)
-            canvas.layer(values, **_look(values) | style)
+            canvas.layer(values, 0, 1, **_look(values) | style)
             canvas.add_scale()
             panel.set_title(name, **PLAIN)
         if is_ours:
@@ -118,7 +129,7 @@ def _make_panels(count: int, shape: tuple[int, ...], within: Any) -> list[Axes]:
     return [figure.add_subplot(grid[place]) for place in range(count)]
 
 
-def _look(values: np.ndarray) -> dict[str, Any]:
+def _look(values: np.ndarray) -> Style:
     known = values[np.isfinite(values)]
     top = np.quantile(np.abs(known), 1 - _BRIGHTEST_SHARE) if len(known) else 0
     if (known < 0).any():

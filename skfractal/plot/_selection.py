@@ -1,15 +1,16 @@
 """How backward selection chose its size."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skfractal.linear._selection import Criterion
-from skfractal.plot._base import COLOURS, Display
+from skfractal.plot._base import COLOURS, Display, Style
 
 _CRITERIA = {
     "sigma": "Residual standard deviation σ (units of y)",
@@ -48,7 +49,9 @@ class SelectionDisplay(Display):
     criterion: Criterion
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None, **style: Any) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, *, ax: Axes | None = None, **style: object
+    ) -> Self:
         """Draw a fitted :class:`skfractal.SequentialBackwardSelector`."""
         check_is_fitted(estimator, "criterion_values_")
         display = cls(
@@ -56,7 +59,7 @@ class SelectionDisplay(Display):
         )
         return display.plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: Style) -> None:
         self._line(np.arange(len(self.values)), self.values, style, marker=".")
         chosen = self.ax_.axvline(self.n_kept, color=COLOURS[1], linestyle="--")
         self.ax_.xaxis.set_major_locator(MaxNLocator(integer=True))
