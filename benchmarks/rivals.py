@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler, scale
 
 from skfractal import FractalFeatures
 from skfractal._images.resampling import resample
-from skfractal.models._learning.learner import Learner, curved_part
-from skfractal.models._learning.views import Changes, Nuisance, views_for
+from skfractal.models._learner import Learner, kernel_scores
+from skfractal.models._views import Changes, Nuisance, views_for
 
 ALPHAS = np.logspace(-3, 5, 17)
 LDA = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.2)
@@ -137,11 +137,11 @@ def _our_model(task, table, views, train, test):
         images = np.tile(np.arange(len(train)), len(differences))
         changes[kind] = Changes(images, np.vstack(differences), 1 / len(views))
     targets = (y[:, None] == np.unique(y)) * 1.0 if of_classes else scale(y[:, None])
-    groups = None if task.groups is None else np.unique(task.groups[train], return_inverse=True)[1]
+    groups = np.unique(train if task.groups is None else task.groups[train], return_inverse=True)[1]
     learner = Learner(
         table[train], targets, np.ones(len(y)), groups, changes, of_classes=of_classes
     )
     learnt = learner.learn(None, choose_nuisances=True, kernel=True)
     scores = table[test] @ learnt.coef.T + learnt.intercept
-    scores += 0 if learnt.kernel is None else curved_part(learnt.kernel, table[test])
+    scores += 0 if learnt.kernel is None else kernel_scores(learnt.kernel, table[test])
     return np.unique(y)[scores.argmax(axis=1)] if of_classes else scores[:, 0] * y.std() + y.mean()

@@ -1,7 +1,5 @@
 """Migrations of how images are read."""
 
-import numpy as np
-
 from skfractal._migrations import State, migration
 
 
@@ -34,12 +32,3 @@ def _read_as_the_first_release_did(state: State) -> None:
             "strips_margins": False,
             "foreground": None,
         }
-
-
-@migration("0.1", "CrackGrowthRegressor")
-def _hand_pixel_size_to_extractors(state: State) -> None:
-    from skfractal.fractography._inner import extractors_in
-
-    if "estimator_" in state and (sizes := state["pixel_size_"]).size:
-        for extractor in extractors_in(state["estimator_"]):
-            extractor.pixel_size_range_ = np.array([[sizes.min()], [sizes.max()]])

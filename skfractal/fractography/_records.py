@@ -1,18 +1,42 @@
-"""Making a crack record rise, without letting a fault in one place reach the rest of it."""
+"""Check the columns of a crack's record, and make it rise without letting one fault spread."""
 
 import warnings
 from bisect import bisect_right
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.ndimage import maximum_filter1d
 from scipy.optimize import isotonic_regression
 
-from skfractal.models._intervals import mean_by
+from skfractal.models._held_out import mean_by
 
 LARGEST_SLIP = 0.1  # of the record's span; a longer step back is not noise
 MOST_GLITCHES = 0.1  # of the readings
 GLITCH_SIZE = 15  # median absolute errors, which is about 12 standard deviations of the noise
 NEARBY = 25  # readings on either side
+
+
+def as_columns(**columns: ArrayLike) -> list[np.ndarray]:
+    """Check that the named arguments are finite vectors of one size."""
+    arrays = {name: _as_floats(column, name) for name, column in columns.items()}
+    for name, array in arrays.items():
+        if array.ndim != 1 or not array.size:
+            raise ValueError(f"{name} must be a vector of numbers, but has shape {array.shape}")
+        if (bad := np.flatnonzero(~np.isfinite(array))).size:
+            raise ValueError(f"{name} must be finite, but row {bad[0]} is {array[bad[0]]}")
+    sizes = {name: array.size for name, array in arrays.items()}
+    if len(set(sizes.values())) > 1:
+        raise ValueError(f"{' and '.join(sizes)} must be of one size, not {sizes}")
+    return list(arrays.values())
+
+
+def check_rates(rate: np.ndarray) -> None:
+    """Refuse rates at which no crack grows."""
+    if (bad := np.flatnonzero(rate <= 0)).size:
+        raise ValueError(
+            f"growth rates must be positive, but row {bad[0]} is {rate[bad[0]]:g}; "
+            "pass the rates themselves, not their logarithms"
+        )
 
 
 def rising_record(cycles: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +62,14 @@ def rising_record(cycles: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, n
     resolution = np.maximum(maximum_filter1d(slips, 2 * NEARBY + 1), 2 * _by_stretch(slips, 0.99))
     pool = _bins(isotonic_regression(length).x, resolution)
     return mean_by(pool, cycles), mean_by(pool, length)
+
+
+def _as_floats(column: ArrayLike, name: str) -> np.ndarray:
+    """Convert to floats, with NaN for what is masked."""
+    try:
+        return np.ma.asarray(column, dtype=np.float64).filled(np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a vector of numbers: {error}") from None
 
 
 def _find_glitches(cycles: np.ndarray, length: np.ndarray) -> np.ndarray:

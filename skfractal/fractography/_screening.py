@@ -1,15 +1,15 @@
 """Faults among the training images that would spoil a whole calibration."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from scipy.stats import median_abs_deviation
 
-from skfractal._images.estimator import reading_of
+from skfractal._images.collection import Images
+from skfractal._images.estimator import ImageEstimator, reading_of
 from skfractal._images.pixel_sizes import TOLERANCE, describe
 from skfractal._images.reading import Source
-from skfractal.fractography._inner import extractors_in
+from skfractal.models._parts import image_readers
 from skfractal.models._rows import files_in_row, n_rows, name_rows
 
 LEAST_FEATURES = 10
@@ -18,11 +18,11 @@ BLANK_ODDNESS = 5.5
 GROSS_ERROR = 6  # standard deviations
 
 
-def one_pixel_size(fitted: Any, X: Any) -> np.ndarray:
+def one_pixel_size(fitted: object, X: Images) -> np.ndarray:
     """Return the pixel size of each extractor that knows one, and refuse a mixture."""
     widths = []
-    for extractor in extractors_in(fitted):
-        if extractor.pixel_size_range_ is not None:
+    for extractor in image_readers(fitted):
+        if getattr(extractor, "pixel_size_range_", None) is not None:
             finest, coarsest = extractor.pixel_size_range_
             if (coarsest > finest * (1 + TOLERANCE)).any():
                 raise ValueError(
@@ -35,7 +35,7 @@ def one_pixel_size(fitted: Any, X: Any) -> np.ndarray:
     return np.array(list(dict.fromkeys(widths)))
 
 
-def _where(size: np.ndarray, X: Any, extractor: Any) -> str:
+def _where(size: np.ndarray, X: Images, extractor: ImageEstimator) -> str:
     """Describe a pixel size, and name the first image that has it."""
     for row in range(n_rows(X)):
         for image in files_in_row(X, row):
@@ -44,7 +44,7 @@ def _where(size: np.ndarray, X: Any, extractor: Any) -> str:
     return f"{describe(tuple(size))} in some images"
 
 
-def refuse_blank_images(X: Any, features: np.ndarray) -> None:
+def refuse_blank_images(X: Images, features: np.ndarray) -> None:
     """Refuse images most of whose features are extreme, by a measure that they cannot sway."""
     distance = np.abs(features - np.median(features, axis=0))
     usual = np.median(distance, axis=0)
@@ -59,7 +59,7 @@ def refuse_blank_images(X: Any, features: np.ndarray) -> None:
         )
 
 
-def warn_of_gross_errors(X: Any, errors: np.ndarray) -> None:
+def warn_of_gross_errors(X: Images, errors: np.ndarray) -> None:
     """Name the images whose held-out errors of ln(rate) are far beyond the others'."""
     limit = max(GROSS_ERROR * median_abs_deviation(errors, scale="normal"), np.log(3))
     if (gross := np.flatnonzero(np.abs(errors - np.median(errors)) > limit)).size:

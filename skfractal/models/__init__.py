@@ -2,8 +2,7 @@
 
 from skfractal.models._classifier import FractalClassifier
 from skfractal.models._familiarity import UnfamiliarImageWarning
-from skfractal.models._fractal_pipeline import FractalPipeline
-from skfractal.models._pipeline import make_fractal_pipeline
+from skfractal.models._pipeline import FractalPipeline, make_fractal_pipeline
 from skfractal.models._regressor import FractalRegressor
 
 __all__ = [

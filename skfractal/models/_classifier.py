@@ -1,21 +1,25 @@
 """Images in, classes out."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from skfractal._images.collection import Images
 from skfractal._parameters import MISSING_LABELS, check_choice, check_number
 from skfractal.linear._ridge import as_weights
-from skfractal.models._image_model import Ignore, ImageModel, with_shared_passages
+from skfractal.models._image_model import ImageModel, with_shared_passages
 
 
 @with_shared_passages
+@dataclass(eq=False, repr=False, kw_only=True)
 class FractalClassifier(ClassifierMixin, ImageModel):
     """Classify images by their texture, with no tuning and no pretrained weights.
 
@@ -36,7 +40,8 @@ class FractalClassifier(ClassifierMixin, ImageModel):
     classes_ : ndarray of shape (n_classes,)
     held_out_error_ : float
         The weighted share of wrong labels on held-out groups, of those whose class another group
-        has. NaN if there are none. It is a little optimistic, since it also guided the choices.
+        has; NaN if most have no such group. It is a little optimistic, since it also guided the
+        choices. On look-alikes it errs high if the images are independent.
     coef_ : ndarray of shape (n_classes, n_features)
     intercept_ : ndarray of shape (n_classes,)
         The linear part of each class's logit, which is all of it with ``kernel=False``.
@@ -63,19 +68,15 @@ class FractalClassifier(ClassifierMixin, ImageModel):
     ['rough', 'smooth']
     """
 
-    def __init__(
-        self,
-        extractor: Any = None,
-        *,
-        ignore: Ignore = "auto",
-        alpha: float | None = None,
-        kernel: bool = True,
-        class_weight: dict[Any, float] | Literal["balanced"] | None = None,
-    ) -> None:
-        super().__init__(extractor, ignore=ignore, alpha=alpha, kernel=kernel)
-        self.class_weight = class_weight
+    class_weight: Mapping[Hashable, float] | Literal["balanced"] | None = None
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Images,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Measure the images and views of them, and fit the model.
 
         Parameters
@@ -85,8 +86,8 @@ class FractalClassifier(ClassifierMixin, ImageModel):
         y : array-like of shape (n_images,)
             Labels of any kind. A class may have a single image.
         groups : array-like of shape (n_images,), default=None
-            Each image's specimen. Without them, or if most classes have only one, images are held
-            out singly. Metadata routing sends them here unasked.
+            Each image's specimen. Without them, clusters of images that look alike are held out in
+            their place. Metadata routing sends them here unasked.
         sample_weight : array-like of shape (n_images,), default=None
             Only their ratios matter.
 
@@ -96,8 +97,8 @@ class FractalClassifier(ClassifierMixin, ImageModel):
         """
         labels = _as_labels(y)
         classes, codes = np.unique(labels, return_inverse=True)
-        class_weights = self._class_weights(classes)
-        training = self._measure(X, labels, groups, _weighted(sample_weight, class_weights[codes]))
+        weights = as_weights(1 if sample_weight is None else sample_weight, len(codes))
+        training = self._measure(X, labels, groups, self._class_weights(classes)[codes] * weights)
         codes = codes[training.rows]
         if len(np.unique(codes)) < 2:
             raise ValueError(
@@ -108,30 +109,36 @@ class FractalClassifier(ClassifierMixin, ImageModel):
             totals = np.bincount(codes, training.weights)
             training = training._replace(weights=training.weights / totals[codes])
         members = (codes[:, np.newaxis] == np.arange(len(classes))).astype(float)
-        learnt = self._learn(training, members, of_classes=True)
-        wrong, weights = (
-            learnt.held_out.argmax(axis=1) != codes[learnt.judged],
-            training.weights[learnt.judged],
-        )
-        self.held_out_error_ = float(np.average(wrong, weights=weights)) if len(wrong) else np.nan
-        self.classes_, self.intercept_, self.coef_ = classes, learnt.intercept, learnt.coef
+        learnt = self._learn(training, members, codes)
+        wrong = learnt.held_out.argmax(axis=1) != codes[learnt.judged]
+        self.held_out_error_ = float(self._mean_loss(training, learnt, wrong))
+        if len(wrong):
+            weights = training.weights[learnt.judged]
+            learnt = learnt.times(_caution(learnt.held_out, weights / weights.mean(), wrong))
+        else:  # nothing could be held out, so all the images count as one right answer
+            logits = training.table @ learnt.coef.T + learnt.intercept
+            learnt = learnt.times(_caution(logits, np.full(len(codes), 1 / len(codes)), False))
+        self.classes_, self.kernel_ = classes, learnt.kernel
+        self.intercept_, self.coef_ = learnt.intercept, learnt.coef
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Images) -> np.ndarray:
         """Return the most probable label of each image, and warn of unfamiliar ones."""
         return self._from_images(X, "predict")
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Images) -> np.ndarray:
         """Return calibrated probabilities, with a column for each of ``classes_``."""
         return self._from_images(X, "predict_proba")
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Images) -> np.ndarray:
         """Return each class's logit; for two classes, the log odds of the second."""
         return self._from_images(X, "decision_function")
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Images, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of right labels, with no warning of unfamiliar images."""
-        return accuracy_score(y, self._from_table(self._table(X)), sample_weight=sample_weight)
+        return accuracy_score(
+            y, self._from_table(self._features(X)[0]), sample_weight=sample_weight
+        )
 
     def _class_weights(self, classes: np.ndarray) -> np.ndarray:
         given = self.class_weight
@@ -150,7 +157,7 @@ class FractalClassifier(ClassifierMixin, ImageModel):
         logits = self._scores(table)
         if method == "predict_proba":
             return softmax(logits, axis=1)
-        if method == "decision_function":
+        if method in ("decision_function", "response"):
             return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
         if (unmeasured := np.isnan(logits).any(axis=1)).any():
             raise ValueError(
@@ -160,7 +167,7 @@ class FractalClassifier(ClassifierMixin, ImageModel):
         return self.classes_[logits.argmax(axis=1)]
 
 
-def _as_labels(y: Any) -> np.ndarray:
+def _as_labels(y: ArrayLike) -> np.ndarray:
     if y is None:
         raise ValueError("FractalClassifier requires y to be passed, but the target y is None")
     labels = column_or_1d(y, warn=True)
@@ -173,6 +180,13 @@ def _as_labels(y: Any) -> np.ndarray:
     return labels
 
 
-def _weighted(sample_weight: Any, factors: np.ndarray) -> np.ndarray:
-    weights = as_weights(sample_weight, len(factors))
-    return factors if weights is None else weights * factors
+def _caution(logits: np.ndarray, weights: np.ndarray, wrong: np.ndarray | bool) -> np.ndarray:
+    """Return the factor, at most 1, that leaves held-out logits no surer than they were right.
+
+    By Laplace's rule, one more right answer and one more wrong one are counted, so that a few
+    lucky images make no model sure.
+    """
+    accuracy = 1 - (np.sum(weights * wrong) + 1) / (weights.sum() + 2)
+    factors = np.geomspace(1e-4, 1, 21)
+    sureness = [softmax(factor * logits, axis=1).max(axis=1) @ weights for factor in factors]
+    return np.interp(accuracy * weights.sum(), sureness, factors)

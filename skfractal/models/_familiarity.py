@@ -13,43 +13,44 @@ The limits on both come from training images that were held out.
 """
 
 import warnings
-from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.model_selection import GroupKFold
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import randomized_svd
 
+from skfractal._images.collection import Images
 from skfractal.features._fractal import FractalFeatures
-from skfractal.models._rows import name_rows
+from skfractal.models._rows import in_batches, name_rows
 
 MAX_IMAGES = 1000
 """A sample of this many training images stands for them all, which bounds time and memory."""
 N_FOLDS = 5
 N_AXES = 64
 N_NEAREST, N_SPACING = 3, 5
-LOOKALIKES = 6
+CLUSTER_SIZE = 6
 """Where no specimens are given, about this many images that look alike are held out together."""
 SHRINKAGE = 0.5  # added to the covariance of neighbours' differences, whose mean variance is 1
 LEAST_LIMITS = (1.25, 0.9)
-"""Of isolation and novelty. New images of a tight class stray further than held-out ones show."""
+"""Of isolation and novelty. New images of a tight class lie further out than held-out ones show."""
 LEAST_LIMITS_OF_SINGLES = (1.28, 0.97)  # an image held out alone may leave its likes behind
 GREATEST_LIMIT = 8  # a fold of one or two images can put any other as far off as a blank frame
 
-Cloud = dict[str, Any]
+Familiarity = dict[str, np.ndarray]
+"""Where the training images lie, and the limits on isolation and novelty."""
 
 
 class UnfamiliarImageWarning(UserWarning):
     """Images are unlike those that a model was trained on, so its predictions may be far off."""
 
 
-def fit_cloud(
+def fit_familiarity(
     features: np.ndarray,
     groups: np.ndarray | None = None,
     classes: np.ndarray | None = None,
     fine: np.ndarray | None = None,
-) -> Cloud:
+) -> Familiarity:
     """Describe the training features, and how far from the others a held-out image may lie.
 
     ``groups`` and ``classes`` number each image's specimen and, for a classifier, its class.
@@ -60,13 +61,13 @@ def fit_cloud(
     if groups is not None and np.ptp(groups[rows]):
         groups, margin = groups[rows], 1.0
     else:
-        groups = _lookalikes(features, np.zeros(len(rows)) if classes is None else classes[rows])
+        groups = look_alike_clusters(features, None if classes is None else classes[rows])
         margin = 1 + min(1 / len(np.unique(groups)), 0.05)  # they are only a guess at specimens
     limits = _limits(features, groups, fine, margin) if len(rows) >= N_FOLDS else np.full(2, np.inf)
-    return _outline(features, groups, fine) | {"limits": limits}
+    return _describe(features, groups, fine) | {"limits": limits}
 
 
-def fine_columns(extractor: Any) -> np.ndarray | None:
+def fine_columns(extractor: object) -> np.ndarray | None:
     """Return the columns of octaves 0 and 1, or None if the extractor has none."""
     if not isinstance(extractor, FractalFeatures):
         return None
@@ -79,17 +80,13 @@ def sample_rows(n_images: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(n_images)[:MAX_IMAGES])
 
 
-def outside(cloud: Cloud, features: np.ndarray, times: float = 1) -> np.ndarray:
+def is_unfamiliar(known: Familiarity, features: np.ndarray, times: float = 1) -> np.ndarray:
     """Tell which rows are past so many ``times`` either limit."""
-    if "limit" in cloud:  # stored by 0.1.0, whose only measure was a Mahalanobis distance
-        scores = _standardize(cloud, features)
-        return _off_axes(scores, scores @ cloud["axes"]) > times * cloud["limit"]
-    batches = gen_batches(len(features), 256)
-    scores = np.concatenate([_scores(cloud, features[batch]) for batch in batches])
-    return (scores > times * cloud["limits"]).any(axis=1)
+    scores = np.concatenate([_scores(known, batch) for batch in in_batches(features)])
+    return (scores > times * known["limits"]).any(axis=1)
 
 
-def warn_of_unfamiliar(unfamiliar: np.ndarray, X: Any, stacklevel: int = 2) -> None:
+def warn_of_unfamiliar(unfamiliar: np.ndarray, X: Images, stacklevel: int = 2) -> None:
     """Name the flagged rows of X, if any. ``stacklevel`` counts from the caller."""
     if unfamiliar.any():
         warnings.warn(
@@ -101,14 +98,23 @@ def warn_of_unfamiliar(unfamiliar: np.ndarray, X: Any, stacklevel: int = 2) -> N
         )
 
 
-def _lookalikes(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Cluster each class's images, since those that look alike tend to share a specimen."""
+def look_alike_clusters(
+    features: np.ndarray, classes: np.ndarray | None, size: int = CLUSTER_SIZE, least: int = 0
+) -> np.ndarray:
+    """Label clusters of images, since those that look alike tend to share a specimen.
+
+    Each class gets Ward's clusters of about ``size`` images, and at least ``least`` of them.
+    """
     scores = _standardize(_centre_and_scale(features), features)
     axes, spreads = _leading_axes(scores)
     places, groups = scores @ (axes / np.sqrt(spreads)), np.arange(len(features))
+    classes = np.zeros(len(features)) if classes is None else classes
     for rows in (np.flatnonzero(classes == label) for label in np.unique(classes)):
-        if (n_clusters := len(rows) // LOOKALIKES) > 1:
-            clusters = fcluster(ward(places[rows]), n_clusters, "maxclust")
+        sample = places[rows[sample_rows(len(rows))]]
+        if 1 < (n_clusters := max(len(sample) // size, least)) < len(rows):
+            clusters = fcluster(ward(sample), n_clusters, "maxclust")
+            if len(sample) < len(rows):
+                clusters = clusters[pairwise_distances_argmin(places[rows], sample)]
             if np.ptp(clusters):  # copies of one image cannot be split
                 groups[rows] = rows[clusters - 1]
     return groups
@@ -120,7 +126,7 @@ def _limits(
     """Return the isolation and the novelty that about 2% of new images exceed, together."""
     n_images, n_groups = len(groups), len(np.unique(groups))
     held_out = [
-        _scores(_outline(features[train], groups[train], fine), features[test])
+        _scores(_describe(features[train], groups[train], fine), features[test])
         for train, test in GroupKFold(min(n_groups, N_FOLDS)).split(features, groups=groups)
     ]
     isolation, novelty = np.concatenate(held_out).T
@@ -132,33 +138,33 @@ def _limits(
     return np.clip(margin * np.array([isolation_limit, novelty_limit]), least, GREATEST_LIMIT)
 
 
-def _outline(features: np.ndarray, groups: np.ndarray, fine: np.ndarray | None) -> Cloud:
+def _describe(features: np.ndarray, groups: np.ndarray, fine: np.ndarray | None) -> Familiarity:
     """Choose the coordinates for distances and for angles, and place the images in both."""
-    cloud = _centre_and_scale(features)
-    scores = _standardize(cloud, features)
+    known = _centre_and_scale(features)
+    scores = _standardize(known, features)
     owner = groups if np.ptp(groups) else np.arange(len(groups))
     related = owner[:, np.newaxis] == owner
     axes, spreads = _leading_axes(scores)
-    cloud |= {"axes": axes, "metric": _metric(scores @ axes, related)}
+    known |= {"axes": axes, "metric": _metric(scores @ axes, related)}
     if fine is not None:
         axes, spreads = _leading_axes(scores[:, fine])
-    cloud["angle_columns"] = np.arange(scores.shape[1]) if fine is None else fine
-    cloud["angle_axes"] = axes / np.sqrt(spreads)  # half way to equal spreads
-    cloud["places"], cloud["directions"] = _place(cloud, scores)
+    known["angle_columns"] = np.arange(scores.shape[1]) if fine is None else fine
+    known["angle_axes"] = axes / np.sqrt(spreads)  # half way to equal spreads
+    known["places"], known["directions"] = _place(known, scores)
 
-    distances = _squared_distances(cloud["places"], cloud["places"])
+    distances = _squared_distances(known["places"], known["places"])
     distances[related] = np.inf
     nearest = np.ma.masked_invalid(_smallest(distances, N_SPACING))
     spacing = np.sqrt(nearest).mean(axis=1).filled(np.inf)
     least = 0.5 * np.median(spacing) + 1e-3  # copies are no distance apart
-    return cloud | {"spacing": np.maximum(spacing, least).astype(np.float32)}
+    return known | {"spacing": np.maximum(spacing, least).astype(np.float32)}
 
 
-def _centre_and_scale(features: np.ndarray) -> Cloud:
-    known = np.isfinite(features)
-    count = np.maximum(known.sum(axis=0), 1)
-    centre = features.sum(axis=0, where=known) / count
-    scale = np.sqrt(np.sum((features - centre) ** 2, axis=0, where=known) / count)
+def _centre_and_scale(features: np.ndarray) -> Familiarity:
+    finite = np.isfinite(features)
+    count = np.maximum(finite.sum(axis=0), 1)
+    centre = features.sum(axis=0, where=finite) / count
+    scale = np.sqrt(np.sum((features - centre) ** 2, axis=0, where=finite) / count)
     scale[scale <= 1e-12 * np.abs(centre)] = np.inf  # no spread gives no measure of distance
     return {"centre": centre, "scale": scale}
 
@@ -183,29 +189,29 @@ def _metric(points: np.ndarray, related: np.ndarray) -> np.ndarray:
     return np.linalg.cholesky(np.linalg.inv(covariance))
 
 
-def _scores(cloud: Cloud, features: np.ndarray) -> np.ndarray:
+def _scores(known: Familiarity, features: np.ndarray) -> np.ndarray:
     """Return each row's isolation and novelty."""
-    places, directions = _place(cloud, _standardize(cloud, features))
-    distances = np.sqrt(_squared_distances(places, cloud["places"]))
-    isolation = _smallest(distances / cloud["spacing"], N_NEAREST).mean(axis=1)
+    places, directions = _place(known, _standardize(known, features))
+    distances = np.sqrt(_squared_distances(places, known["places"]))
+    isolation = _smallest(distances / known["spacing"], N_NEAREST).mean(axis=1)
     remoteness = _smallest(distances, N_NEAREST).mean(axis=1) / (distances.mean(axis=1) + 1e-30)
-    cosines = -_smallest(-directions @ cloud["directions"].T, N_NEAREST)
+    cosines = -_smallest(-directions @ known["directions"].T, N_NEAREST)
     angle = np.arccos(cosines.clip(-1, 1)).mean(axis=1)
     return np.column_stack([isolation, angle * np.sqrt(remoteness)])
 
 
-def _standardize(cloud: Cloud, features: np.ndarray) -> np.ndarray:
-    scores = (features - cloud["centre"]) / cloud["scale"]
+def _standardize(known: Familiarity, features: np.ndarray) -> np.ndarray:
+    scores = (features - known["centre"]) / known["scale"]
     return np.where(np.isfinite(scores), scores, 0)
 
 
-def _place(cloud: Cloud, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _place(known: Familiarity, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the coordinates for distances, of which the last is off the axes, and for angles."""
     scores = scores.clip(-1e9, 1e9).astype(np.float32)  # as far as matters, and safe to square
-    along = scores @ cloud["axes"]
+    along = scores @ known["axes"]
     weight = 4 / np.sqrt(along.shape[1])  # what many axes leave over is mostly noise
-    places = np.column_stack([along @ cloud["metric"], weight * _off_axes(scores, along)])
-    return places.astype(np.float32), _unit(scores[:, cloud["angle_columns"]] @ cloud["angle_axes"])
+    places = np.column_stack([along @ known["metric"], weight * _off_axes(scores, along)])
+    return places.astype(np.float32), _unit(scores[:, known["angle_columns"]] @ known["angle_axes"])
 
 
 def _off_axes(scores: np.ndarray, along: np.ndarray) -> np.ndarray:
@@ -227,3 +233,6 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 def _smallest(rows: np.ndarray, count: int) -> np.ndarray:
     count = min(count, rows.shape[1])
     return np.partition(rows, count - 1, axis=1)[:, :count]
+
+
+fit_cloud, outside = fit_familiarity, is_unfamiliar  # until segmentation has moved

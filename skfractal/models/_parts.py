@@ -1,6 +1,11 @@
-"""Take a fitted model apart, into its extractor and what it does with the extractor's table."""
+"""Part a fitted model into its extractor and its head, which is all that follows the extractor.
 
-from collections.abc import Callable, Iterator
+:func:`steps_of` opens pipelines, searches and the like, and any model that declares its steps in a
+method ``__skfractal_steps__(method)``. The method "response" stands for the output that is nearest
+to a sum over the features: a class's score, or the logarithm of a growth rate.
+"""
+
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,14 +17,20 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skfractal.features._base import FeatureExtractor
+from skfractal.features._base import FeatureExtractor, changed_copy
 from skfractal.features._normalizer import ImageNormalizer
-from skfractal.fractography import CrackGrowthRegressor
 
 _READING = ("pixel_size", "channel_axis", "image_shape", "crop", "page")
-_TAKES_IMAGES = Pipeline | FeatureExtractor
+_RESPONSES = ("decision_function", "predict_proba", "predict")
 
-Step = Callable[[Any], Any]
+
+class Step(NamedTuple):
+    """One call on the way from X to a model's output."""
+
+    apply: Callable[[Any], Any]
+    estimator: BaseEstimator | None = None
+    takes_features: bool = False
+    """Whether its input is what tells an unfamiliar image."""
 
 
 class Parts(NamedTuple):
@@ -27,124 +38,137 @@ class Parts(NamedTuple):
 
     before: tuple[Step, ...]
     extractor: FeatureExtractor
-    after: tuple[Step, ...] = ()
-    flag_unfamiliar: Step | None = None
+    head: tuple[Step, ...] = ()
+    flag_unfamiliar: Callable[[Any], np.ndarray] | None = None
 
-    def measure(self, images: Any) -> np.ndarray:
+    def measure(self, images: object) -> np.ndarray:
         """Return the extractor's table."""
-        for step in self.before:
-            images = step(images)
-        return np.asarray(self.extractor.transform(images))
+        return np.asarray(self.extractor.transform(run(self.before, images)))
 
-    def finish(self, table: Any) -> np.ndarray:
+    def finish(self, table: np.ndarray) -> np.ndarray:
         """Return what the model makes of the extractor's rows."""
-        for step in self.after:
-            table = step(table)
-        return np.asarray(table)
+        names = getattr(self.head[0].estimator, "feature_names_in_", None) if self.head else None
+        return np.asarray(run(self.head, table if names is None else _as_frame(names, table)))
 
-    def then(self, step: Step) -> "Parts":
-        return self._replace(after=(*self.after, step))
-
-    def with_settings(self, **settings: Any) -> "Parts":
-        """Change parameters of a copy of the extractor, which stays fitted."""
-        # This runs for every batch, and set_params takes longer than a small one.
-        extractor: Any = object.__new__(type(self.extractor))
-        vars(extractor).update(vars(self.extractor), **settings)
-        return self._replace(extractor=extractor)
+    def with_settings(self, **settings: object) -> "Parts":
+        """Change attributes of a copy of the extractor, which stays fitted."""
+        return self._replace(extractor=changed_copy(self.extractor, **settings))
 
 
-def take_apart(model: Any, method: str) -> Parts | None:
-    """Return the parts that give ``model.method``, or None if it does not have one extractor."""
-    if isinstance(model, FeatureExtractor):
-        return Parts((), model)
-    if not type(model).__module__.startswith(("sklearn.", "skfractal")):
-        return None  # a subclass may do anything
-    if isinstance(model, Pipeline):
-        parts = _parts_of_pipeline(model, method)
-    elif hasattr(model, "_from_table"):
-        parts = take_apart(model.extractor_, "transform")
-        parts = parts and parts.then(partial(model._from_table, method=method))
-    elif isinstance(model, CrackGrowthRegressor):
-        parts = take_apart(model.estimator_, method)
-        parts = parts and parts.then(np.ravel).then(np.exp)
-    elif isinstance(model, TransformedTargetRegressor):
-        parts = take_apart(model.regressor_, method)
-        parts = parts and parts.then(partial(_untransformed, model.transformer_))
-    elif isinstance(model, FrozenEstimator):
-        parts = take_apart(model.estimator, method)
-    elif hasattr(model, "best_estimator_"):
-        parts = take_apart(model.best_estimator_, method)
-    else:
-        return None
-    if parts is not None and hasattr(model, "flag_unfamiliar"):
-        return parts._replace(flag_unfamiliar=model.flag_unfamiliar)
-    return parts
+def steps_of(model: BaseEstimator, method: str) -> list[Step]:
+    """Return the calls that give ``model.method(X)``, without warnings of unfamiliar images."""
+    model = _unwrapped(model)
+    modules = [
+        getattr(model, name).__module__ for name in (method, "predict") if hasattr(model, name)
+    ]
+    # A subclass that has overridden the method may do anything in it.
+    if all(module.startswith(("sklearn.", "skfractal")) for module in modules):
+        if hasattr(model, "__skfractal_steps__"):
+            return model.__skfractal_steps__(method)
+        if isinstance(model, Pipeline):
+            return _steps_of_pipeline(model, method)
+        if isinstance(model, TransformedTargetRegressor):
+            inner = steps_of(model.regressor_, method)
+            return [*inner, Step(partial(_untransformed, model.transformer_))]
+    if method == "response":
+        method = next(name for name in _RESPONSES if hasattr(model, name))
+    return [Step(lambda X: getattr(model, method)(X), model, method != "transform")]
 
 
-def inner_parts(model: Any) -> Iterator[Parts]:
-    """Yield the first two stages of every fitted extractor in a union, an ensemble or the like."""
-    if isinstance(model, list | tuple):
-        for member in model:
-            yield from inner_parts(member)
-    elif isinstance(model, BaseEstimator) or hasattr(model, "predict_proba"):
-        parts = take_apart(model, "transform") if isinstance(model, _TAKES_IMAGES) else None
-        if parts is None:
-            yield from inner_parts(list(getattr(model, "__dict__", {}).values()))
-        elif parts.extractor.__sklearn_is_fitted__():
-            yield Parts(parts.before, parts.extractor)
+def run(steps: Iterable[Step], X: Any) -> Any:
+    """Apply the steps in turn."""
+    for step in steps:
+        X = step.apply(X)
+    return X
 
 
-def first_extractor(estimator: Any) -> FeatureExtractor | None:
-    """Return the extractor, fitted or not, whose settings say how an estimator reads images."""
-    parts = take_apart(estimator, "transform") or next(inner_parts(estimator), None)
-    if parts is not None:
-        return parts.extractor
-    unfitted = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
-    return next((value for value in unfitted if isinstance(value, FeatureExtractor)), None)
-
-
-def _parts_of_pipeline(pipeline: Pipeline, method: str) -> Parts | None:
-    steps = [pair for pair in pipeline.steps if pair[1] not in (None, "passthrough")]
-    for index, (_, step) in enumerate(steps):
-        rest = steps[index + 1 :]
-        is_fitted_model = any(name.endswith("_") for name in getattr(step, "__dict__", ()))
-        if not (is_fitted_model or isinstance(step, _TAKES_IMAGES | FrozenEstimator)):
-            continue
-        parts = take_apart(step, "transform" if rest else method)
-        if parts is None:
-            continue
-        for _, earlier in reversed(steps[:index]):
-            parts = _preceded_by(earlier, parts)
-        if rest and not parts.after and hasattr(rest[0][1], "feature_names_in_"):
-            parts = parts.then(partial(_as_frame, rest[0][1].feature_names_in_))
-        return parts.then(partial(_through_steps, rest, method)) if rest else parts
+def take_apart(model: BaseEstimator, method: str) -> Parts | None:
+    """Cut a model's steps at its extractor. Return None if no step is one of our extractors."""
+    steps = steps_of(model, method)
+    owners = [_unwrapped(model), *(step.estimator for step in steps)]
+    flag = next(filter(None, (getattr(owner, "flag_unfamiliar", None) for owner in owners)), None)
+    for index, (_, extractor, _) in enumerate(steps):
+        if isinstance(extractor, FeatureExtractor):
+            parts = Parts(tuple(steps[:index]), extractor, tuple(steps[index + 1 :]), flag)
+            return _with_normalizer_inside(parts)
     return None
 
 
-def _through_steps(steps: list[tuple[str, Any]], method: str, table: Any) -> Any:
-    return getattr(Pipeline(steps), method)(table)
+def inner_parts(model: object) -> Iterator[Parts]:
+    """Yield the first two stages of every fitted extractor in a union, an ensemble or the like."""
+    takes_images = isinstance(model, Pipeline | FeatureExtractor)
+    if (parts := take_apart(model, "transform") if takes_images else None) is None:
+        for member in _members(model):
+            yield from inner_parts(member)
+    elif parts.extractor.__sklearn_is_fitted__():
+        yield Parts(parts.before, parts.extractor)
 
 
-def _preceded_by(step: Any, parts: Parts) -> Parts:
-    """Put a step in front. A normalizer becomes the extractor's own preprocessing, if it can."""
-    extractor = parts.extractor
-    if type(step) is not ImageNormalizer or parts.before or extractor.preprocess is not None:
-        return parts._replace(before=(step.transform, *parts.before))
-    parts = parts.with_settings(
+def image_readers(model: object) -> Iterator[FeatureExtractor | ImageNormalizer]:
+    """Yield every extractor and normalizer in a model, fitted or not, however deep it lies."""
+    if isinstance(model, FeatureExtractor | ImageNormalizer):
+        yield model
+    else:
+        for member in _members(model):
+            yield from image_readers(member)
+
+
+def pass_on_settings(owner: BaseEstimator, part: object, changed: Container[str] = ()) -> None:
+    """Give all that reads images in a part its owner's ``n_jobs`` and ``verbose``, if set."""
+    for name, default in ("n_jobs", None), ("verbose", 0):
+        if (value := getattr(owner, name)) != default or name in changed:
+            for reader in image_readers(part):
+                setattr(reader, name, value)
+
+
+def first_extractor(estimator: BaseEstimator) -> FeatureExtractor | None:
+    """Return the extractor, fitted or not, whose settings say how an estimator reads images."""
+    if parts := take_apart(estimator, "transform") or next(inner_parts(estimator), None):
+        return parts.extractor
+    return next((e for e in image_readers(estimator) if isinstance(e, FeatureExtractor)), None)
+
+
+def _unwrapped(model: BaseEstimator) -> BaseEstimator:
+    if isinstance(model, FrozenEstimator):
+        return _unwrapped(model.estimator)
+    return _unwrapped(model.best_estimator_) if hasattr(model, "best_estimator_") else model
+
+
+def _members(model: object) -> Iterable[object]:
+    if isinstance(model, BaseEstimator) or hasattr(model, "predict_proba"):
+        return getattr(model, "__dict__", {}).values()
+    return model if isinstance(model, list | tuple) else ()
+
+
+def _steps_of_pipeline(pipeline: Pipeline, method: str) -> list[Step]:
+    used = [(name, step) for name, step in pipeline.steps if step not in (None, "passthrough")]
+    steps, previous = [], None
+    for name, step in used:
+        first, *rest = steps_of(step, method if name == used[-1][0] else "transform")
+        follows_features = previous == "features" and method != "transform"
+        steps += [first._replace(takes_features=True) if follows_features else first, *rest]
+        previous = name
+    return steps or [Step(np.asarray)]
+
+
+def _with_normalizer_inside(parts: Parts) -> Parts:
+    """Make a normalizer just before the extractor its own preprocessing, which maps can pool."""
+    step = parts.before[-1].estimator if parts.before else None
+    if type(step) is not ImageNormalizer or parts.extractor.preprocess is not None:
+        return parts
+    names = _READING + ("pixel_size_range_",) * parts.extractor.__sklearn_is_fitted__()
+    return parts._replace(before=parts.before[:-1]).with_settings(
         preprocess=ImageNormalizer(step.window, step.mean, step.std),
-        **{name: getattr(step, name) for name in _READING},
+        **{name: getattr(step, name, None) for name in names},
     )
-    if extractor.__sklearn_is_fitted__():
-        parts.extractor.pixel_size_range_ = getattr(step, "pixel_size_range_", None)
-    return parts
 
 
-def _as_frame(names: np.ndarray, table: np.ndarray) -> Any:
+def _as_frame(names: np.ndarray, table: np.ndarray) -> object:
     """Give the columns their names, for steps that were fitted under ``set_output``."""
     library = import_module("pandas" if find_spec("pandas") else "polars")
     return library.DataFrame(dict(zip(names, table.T, strict=True)))
 
 
-def _untransformed(transformer: Any, predicted: np.ndarray) -> np.ndarray:
+def _untransformed(transformer: BaseEstimator, predicted: np.ndarray) -> np.ndarray:
     targets = np.asarray(transformer.inverse_transform(predicted.reshape(len(predicted), -1)))
     return targets[:, 0] if targets.shape[1] == 1 else targets

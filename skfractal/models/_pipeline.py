@@ -1,12 +1,21 @@
-"""Ready-made pipelines from images to a prediction."""
+"""A pipeline that knows its training images, and ready-made ones from images to a prediction."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from skfractal._parameters import check_choice
+from skfractal._images.collection import Images
+from skfractal._parameters import as_group_codes, check_choice
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._dimensions import GeneralizedDimensions
 from skfractal.features._fluctuations import MultifractalFluctuations
@@ -15,10 +24,97 @@ from skfractal.features._normalizer import ImageNormalizer
 from skfractal.linear._decomposition import PCTransform
 from skfractal.linear._ridge import GroupRidgeCV
 from skfractal.linear._selection import SequentialBackwardSelector
-from skfractal.models._fractal_pipeline import FractalPipeline
+from skfractal.models._familiarity import Familiarity, fine_columns, fit_familiarity, sample_rows
+from skfractal.models._held_out import HeldOutModel
+from skfractal.models._rows import as_numeric_table, for_one_pass
 
-Steps = list[tuple[str, Any]]
+Steps = list[tuple[str, BaseEstimator]]
 Method = Literal["default", "multiparametric", "multifractal", "fluctuation", "combined"]
+
+
+class FractalPipeline(Pipeline, HeldOutModel):
+    """A scikit-learn pipeline that warns of images unlike its training images.
+
+    :func:`make_fractal_pipeline` returns one. Images are judged by the features that reach the last
+    step, and by the ``groups`` that it is given. If those features are no table of numbers,
+    nothing is flagged. A slice is a plain ``Pipeline``.
+
+    Parameters
+    ----------
+    steps, transform_input, memory, verbose
+        As for :class:`sklearn.pipeline.Pipeline`.
+
+    Attributes
+    ----------
+    feature_cloud_ : dict
+        Where the training features lie, for :meth:`flag_unfamiliar`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfractal import make_fractal_pipeline
+    >>> from skfractal.datasets import make_fatigue_specimens
+    >>> data = make_fatigue_specimens(3, 8, shape=(64, 64), random_state=0)
+    >>> model = make_fractal_pipeline()
+    >>> model = model.fit(data.images, np.log(data.rate), model__groups=data.specimen)
+    >>> model.flag_unfamiliar([data.images[0], np.zeros((64, 64), np.uint8)])
+    array([False,  True])
+    """
+
+    def _fit(self, X: Images, y: ArrayLike | None = None, *args: object, **kwargs: Any) -> object:
+        """Fit all steps but the last, for ``Pipeline``, and keep a sample of what they make."""
+        features = super()._fit(X, y, *args, **kwargs)
+        for stale in ("feature_cloud_", "_sample"):
+            vars(self).pop(stale, None)
+        if (table := as_numeric_table(features)) is not None:
+            rows, params = sample_rows(len(table)), kwargs["raw_params"]
+            groups = params.get(f"{self.steps[-1][0]}__groups", params.get("groups"))
+            has_classes = is_classifier(self) and np.ndim(y) == 1
+            self._sample = (
+                table[rows],
+                None if groups is None else as_group_codes(groups, len(table))[rows],
+                np.unique(y, return_inverse=True)[1][rows] if has_classes else None,
+                fine_columns(self[-2]) if len(self) > 1 else None,
+            )
+        return features
+
+    @cached_property
+    def feature_cloud_(self) -> Familiarity:  # type: ignore[override]
+        # Made when first needed, since the fits of a search are only scored.
+        return fit_familiarity(*self._sample)
+
+    @available_if(lambda self: hasattr(self[-1], "predict"))
+    def predict(self, X: Images, **params: object) -> np.ndarray:
+        """Predict as ``Pipeline.predict`` does, and warn of unfamiliar images."""
+        check_is_fitted(self)
+        is_routed = get_config()["enable_metadata_routing"]
+        routed = process_routing(self, "predict", **(params if is_routed else {}))
+        features, X = for_one_pass(X, self[0])
+        *first, (last_name, last) = self.steps
+        for name, step in first:
+            if step not in (None, "passthrough"):
+                features = step.transform(features, **routed[name].transform)
+        predicted = last.predict(features, **(routed[last_name].predict if is_routed else params))
+        if hasattr(self, "feature_cloud_") and (table := as_numeric_table(features)) is not None:
+            self._warn_of_unfamiliar(table, X, stacklevel=2)
+        return predicted
+
+    def _features(self, X: Images) -> tuple[np.ndarray, Images]:
+        check_is_fitted(self)
+        images, X = for_one_pass(X, self[0])
+        table = as_numeric_table(self[:-1].transform(images) if len(self) > 1 else images)
+        if table is None or not hasattr(self, "feature_cloud_"):
+            raise ValueError("No table of numbers reached the last step in fit, so none is judged")
+        return table, X
+
+    def __getstate__(self) -> dict:
+        state = super().__getstate__()
+        if state.pop("_sample", None):  # its summary is smaller, and fixes what is flagged
+            state["feature_cloud_"] = self.feature_cloud_
+        return state
+
+    def __getitem__(self, index: int | str | slice) -> BaseEstimator:
+        return Pipeline(self.steps, memory=self.memory, verbose=self.verbose)[index]
 
 
 def make_fractal_pipeline(method: Method = "default", **input_parameters: Any) -> Pipeline:
@@ -67,21 +163,21 @@ def make_fractal_pipeline(method: Method = "default", **input_parameters: Any) -
     return Pipeline([*_PAPER_MODELS[method](input_parameters), ("model", _least_squares())])
 
 
-def _multiparametric(inputs: dict[str, Any]) -> Steps:
+def _multiparametric(inputs: dict) -> Steps:
     counts = BoxCountingFeatures(pj=2.5, output="counts", preprocess=ImageNormalizer(), **inputs)
     selector = SequentialBackwardSelector(criterion="pvalue", max_start="all")
     return [("features", counts), ("select", selector)]
 
 
-def _multifractal(inputs: dict[str, Any]) -> Steps:
+def _multifractal(inputs: dict) -> Steps:
     return _down_to_25(GeneralizedDimensions(preprocess=ImageNormalizer(), **inputs))
 
 
-def _fluctuation(inputs: dict[str, Any]) -> Steps:
+def _fluctuation(inputs: dict) -> Steps:
     return _by_sigma(MultifractalFluctuations(q=15 / 14, preprocess=ImageNormalizer(), **inputs))
 
 
-def _combined(inputs: dict[str, Any]) -> Steps:
+def _combined(inputs: dict) -> Steps:
     dimensions = _by_sigma(GeneralizedDimensions(preprocess=ImageNormalizer(), **inputs))
     parts = [
         ("fluctuation", Pipeline(_fluctuation(inputs))),
@@ -90,12 +186,12 @@ def _combined(inputs: dict[str, Any]) -> Steps:
     return _down_to_25(FeatureUnion(parts))
 
 
-def _by_sigma(features: Any) -> Steps:
+def _by_sigma(features: BaseEstimator) -> Steps:
     selector = SequentialBackwardSelector(criterion="sigma", max_start="all")
     return [("features", features), ("pct", PCTransform()), ("select", selector)]
 
 
-def _down_to_25(features: Any) -> Steps:
+def _down_to_25(features: BaseEstimator) -> Steps:
     selector = SequentialBackwardSelector(25, criterion="sigma", allow_fewer=True)
     return [("features", features), ("pct", PCTransform()), ("select", selector)]
 
@@ -106,7 +202,7 @@ def _least_squares() -> LinearRegression:
     return model.set_params(tol=1e-12) if "tol" in model.get_params() else model
 
 
-_PAPER_MODELS: dict[str, Callable[[dict[str, Any]], Steps]] = {
+_PAPER_MODELS: dict[str, Callable[[dict], Steps]] = {
     "multiparametric": _multiparametric,
     "multifractal": _multifractal,
     "fluctuation": _fluctuation,

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from skfractal.fractography import cycles_to_grow
-from skfractal.fractography._band import CycleWeights, HeldOut, cycles_margin
-from skfractal.models._intervals import fit_spread, interval_around
+from skfractal.fractography._band import CycleWeights, HeldOutRates, cycles_margin
+from skfractal.models._held_out import fit_spread, interval_around
 
 LENGTH = np.linspace(5, 23, 20)
 TREND = 1.5 * np.log(LENGTH / 12)
@@ -23,7 +23,7 @@ def campaign(rng, n_specimens, offset, drift, scatter):
     measured = np.tile(TREND, (n_specimens, 1))
     shared = rng.normal(0, [offset, drift], (n_specimens, 2)) @ [np.ones(20), TREND]
     predicted = rng.normal(measured + shared, scatter)
-    return HeldOut(measured.ravel(), predicted.ravel(), np.arange(n_specimens).repeat(20))
+    return HeldOutRates(measured.ravel(), predicted.ravel(), np.arange(n_specimens).repeat(20))
 
 
 @pytest.mark.parametrize("sizes", [(0.2, 0, 0.05), (0.02, 0.2, 0.05), (0.1, 0.1, 0.2)])
@@ -44,7 +44,7 @@ def test_a_purely_shared_error_gives_the_prediction_interval_of_three_values(n_i
     offsets, specimen = np.array([0.1, -0.3, 0.5]), np.arange(3).repeat(n_images)
     against_the_others = offsets - (offsets.sum() - offsets) / 2
     measured = np.tile(TREND[:n_images], 3)
-    held_out = HeldOut(measured, measured + against_the_others[specimen], specimen)
+    held_out = HeldOutRates(measured, measured + against_the_others[specimen], specimen)
     expected = stats.t.ppf(0.95, 2) * offsets.std(ddof=1) * np.sqrt(1 + 1 / 3)  # the textbook's
     assert rate_margin(held_out, 0.9) == pytest.approx(expected)
     np.testing.assert_allclose(cycles_margin(held_out, LENGTH, TREND, 0.9), expected)

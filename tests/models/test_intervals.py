@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skfractal.models._intervals import fit_spread, interval_around
+from skfractal.models._held_out import fit_spread, interval_around
 
 GROUPS = np.arange(6).repeat([1, 2, 5, 10, 20, 40])
 
@@ -30,8 +30,10 @@ def test_outputs_are_independent_and_free_of_their_unit():
     assert_allclose(together, alone[:, np.newaxis] * units[:, np.newaxis])
 
 
-def test_without_groups_each_image_is_a_specimen():
+def test_single_images_give_the_textbook_interval():
     values = np.array([0.1, -0.3, 0.5, 0.2])
     against_the_others = values - (values.sum() - values) / 3
     textbook = stats.t.ppf(0.95, 3) * values.std(ddof=1) * np.sqrt(1 + 1 / 4)
-    assert_allclose(interval_around(0, fit_spread(against_the_others), 0.9), [-textbook, textbook])
+    assert_allclose(
+        interval_around(0, fit_spread(against_the_others, np.arange(4)), 0.9), [-textbook, textbook]
+    )

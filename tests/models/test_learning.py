@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 from sklearn.kernel_ridge import KernelRidge
 
 from skfractal import FractalFeatures
-from skfractal.models._learning import learner, views
-from skfractal.models._learning.folds import deal_folds
-from skfractal.models._learning.kernel import fit_kernel, kernel_values
-from skfractal.models._learning.linear import Choice, LinearFits
-from skfractal.models._learning.views import Changes
+from skfractal.models import _learner as learner
+from skfractal.models import _views as views
+from skfractal.models._learner import deal_folds, fit_kernel, kernel_values
+from skfractal.models._linear_fits import Choice, LinearFits
+from skfractal.models._views import Changes
 
 
 def literal_scores(X, Y, weights, differences, their_weights, alpha, of_classes, new, noise):
@@ -59,7 +59,7 @@ def test_a_fold_and_its_views_are_left_out_exactly(seed, n_features, of_classes,
     seen = kept[zoom.images]
     of_views = zoom.differences[seen], 0.3 * weights[zoom.images[seen]]
     expected = literal_scores(
-        X[kept], Y[kept], weights[kept], *of_views, 0.1, of_classes, X, line.noise
+        X[kept], Y[kept], weights[kept], *of_views, 0.1, of_classes, X, line.distances
     )
     assert_allclose(X @ line.slopes + line.offsets, expected, atol=1e-3)
 
@@ -90,10 +90,10 @@ def test_large_sets_are_sampled_evenly(monkeypatch):
     images = list(np.random.default_rng(0).random((20, 48, 48)))
     extractor = FractalFeatures(octaves=1)
     table = extractor.fit_transform(images)
-    changes = views.measure_changes(extractor, images, table, ("zoom", "tilt"))
+    changes = views.measure_changes(extractor, images, np.arange(20), table, ("zoom", "tilt"))
     assert [len(found.images) for found in changes.values()] == [15, 10]
     assert [found.weight for found in changes.values()] == pytest.approx([20 / 25] * 2)
 
     members = np.eye(2)[np.arange(20) // 10]
-    learning = learner.Learner(table, members, np.ones(20), None, changes, of_classes=True)
+    learning = learner.Learner(table, members, np.ones(20), np.arange(20), changes, of_classes=True)
     assert len(learning.learn(0.1, choose_nuisances=False, kernel=True).kernel["examples"]) == 15

@@ -1,4 +1,4 @@
-"""What differs between classes and numbers: how held-out scores are judged and blended."""
+"""How held-out scores are judged and blended, for classes and for numbers."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Blend(NamedTuple):
     offsets: np.ndarray
 
 
-class Classes(NamedTuple):
+class Classification(NamedTuple):
     """The held-out rows of a classification. Scores become logits."""
 
     targets: np.ndarray
@@ -69,7 +69,7 @@ class Classes(NamedTuple):
         return as_blend(minimize(cost, usual, jac=True, bounds=Bounds(-15, 10), tol=1e-6).x)
 
 
-class Numbers(NamedTuple):
+class Regression(NamedTuple):
     """The held-out rows of a regression. Scores are the standardised targets."""
 
     targets: np.ndarray

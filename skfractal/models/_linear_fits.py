@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, solve_triangular
 
-from skfractal.models._learning.views import Changes, Nuisance, lots
+from skfractal.models._views import Changes, Nuisance, random_keys
 
 LEAST_VARIANCE = 0.01
 """Added to each feature's variance within classes, which may be estimated from nothing."""
@@ -22,7 +22,7 @@ LEAST_RELEVANCE = 0.2
 LEAST_PENALTY = 1e-4
 """Keeps the equations definite in float32."""
 
-_MOST_STRAYS = 32
+_MOST_DISTANCES = 32  # of each fold, which is plenty for a median
 
 
 class Choice(NamedTuple):
@@ -37,8 +37,12 @@ class Line(NamedTuple):
 
     slopes: np.ndarray
     offsets: np.ndarray
-    noise: np.ndarray
-    """For classes, the squared Mahalanobis lengths of some held-out images' strays."""
+    distances: np.ndarray
+    """Squared Mahalanobis distances of held-out images from their class mean. They correct the
+    intercepts of small classes."""
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.slopes + self.offsets
 
 
 class _Signal(NamedTuple):
@@ -47,7 +51,7 @@ class _Signal(NamedTuple):
     centre: np.ndarray
     target_means: np.ndarray
     rows: np.ndarray
-    """(target, feature)"""
+    """For each target, its covariance with the features, or the class's mean less the centre."""
     explained: np.ndarray
     """The variance of each feature that the targets explain."""
     uncertainty: np.ndarray
@@ -71,10 +75,10 @@ class LinearFits:
         of_classes: bool,
     ) -> None:
         self._features, self._targets, self._folds = features, targets, folds
-        self._of_classes, self._n_folds = of_classes, folds.max() + 1 if folds.any() else 0
+        self._of_classes, self._each_fold = of_classes, range(folds.max() + 1 if folds.any() else 0)
         self._lines: dict[tuple[Choice, int | None], Line] = {}
         self._signals, self._totals = {}, {}
-        for fold in (None, *range(self._n_folds)):
+        for fold in (None, *self._each_fold):
             kept = np.where(folds == fold, 0, weights)
             self._totals[fold] = float(kept.sum())
             self._signals[fold] = self._signal(kept / kept.sum())
@@ -83,7 +87,7 @@ class LinearFits:
         whole = self._signals[None]
         residuals = features - (targets @ whole.rows if of_classes else 0) - whole.centre
         self._scatters = self._grams(residuals, weights, folds)
-        for fold in range(self._n_folds):
+        for fold in self._each_fold:
             part = self._signals[fold]
             drift = (part.centre - whole.centre)[np.newaxis]
             if of_classes:
@@ -119,13 +123,13 @@ class LinearFits:
         # The mean of a few images lies too far from every new one, by its own error. Left in, that
         # would keep rare classes from ever being predicted.
         if fold is None:
-            noise = np.hstack([[], *(self.fit(choice, k).noise for k in range(self._n_folds))])
+            squares = np.hstack([[], *(self.fit(choice, k).distances for k in self._each_fold)])
         else:
-            strays = solve_triangular(factor, self._strays(fold).T, lower=True, check_finite=False)
-            noise = np.sum(strays**2, axis=0)
-        excess = signal.uncertainty * (np.median(noise) if len(noise) else 0)
+            whitened = solve_triangular(factor, self._deviations(fold).T, lower=True)
+            squares = np.sum(whitened**2, axis=0)
+        excess = signal.uncertainty * (np.median(squares) if len(squares) else 0)
         lengths = np.sum(signal.rows.T * slopes, axis=0) - excess
-        return Line(slopes, -lengths / 2 - signal.centre @ slopes, noise)
+        return Line(slopes, -lengths / 2 - signal.centre @ slopes, squares)
 
     def _signal(self, shares: np.ndarray) -> _Signal:
         centre, means = shares @ self._features, shares @ self._targets
@@ -136,28 +140,23 @@ class LinearFits:
         rows /= sizes[:, np.newaxis]  # now each class's mean, less the centre
         return _Signal(centre, means, rows, means @ rows**2, shares**2 @ self._targets / sizes**2)
 
-    def _strays(self, fold: int) -> np.ndarray:
+    def _deviations(self, fold: int) -> np.ndarray:
         """Return how far some of a fold's images lie from their class's true mean."""
         signal = self._signals[fold]
         rows = np.flatnonzero((self._folds == fold) & (self._targets @ signal.target_means > 0))
-        rows = rows[np.argsort(lots(self._features[rows]))[:_MOST_STRAYS]]
-        strays = self._features[rows] - signal.centre - self._targets[rows] @ signal.rows
+        rows = rows[np.argsort(random_keys(self._features[rows]))[:_MOST_DISTANCES]]
+        deviations = self._features[rows] - signal.centre - self._targets[rows] @ signal.rows
         inflation = np.sqrt(1 + self._targets[rows] @ signal.uncertainty)
-        return (strays / inflation[:, np.newaxis]).astype(np.float32)
+        return (deviations / inflation[:, np.newaxis]).astype(np.float32)
 
     def _grams(
         self, rows: np.ndarray, weights: np.ndarray, folds: np.ndarray
     ) -> dict[int | None, np.ndarray]:
         """Return the mean of weight × row × rowᵀ outside each fold, and for None over all rows."""
         scaled = rows.astype(np.float32) * np.sqrt(weights, dtype=np.float32)[:, np.newaxis]
-        inside = [_gram(scaled[folds == fold]) for fold in range(max(self._n_folds, 1))]
-        total = reduce(np.add, inside)
-        grams: dict[int | None, np.ndarray] = {None: total}
-        for k in range(self._n_folds):
-            grams[k] = np.subtract(total, inside[k], out=inside[k])
-        for fold, gram in grams.items():
-            gram /= self._totals[fold]
-        return grams
+        inside = {fold: _gram(scaled[folds == fold]) for fold in self._each_fold}
+        whole = reduce(np.add, inside.values()) if inside else _gram(scaled)
+        return {fold: (whole - inside.get(fold, 0)) / total for fold, total in self._totals.items()}
 
 
 def _gram(rows: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Prediction intervals for a new specimen, from the errors made on specimens that were held out.
+"""What a model knows of its own limits, from the specimens that it held out.
 
 An error has a part that a specimen's images share and a scatter from image to image. The scatter
 is known from many images, but the shared part only from as many values as there are specimens.
@@ -7,27 +7,68 @@ is known from many images, but the shared part only from as many values as there
 import numpy as np
 from scipy.special import stdtrit
 
+from skfractal._images.collection import Images
 from skfractal._parameters import check_number
+from skfractal._storage import StoredEstimator
+from skfractal.models._familiarity import Familiarity, is_unfamiliar, warn_of_unfamiliar
 
 Spread = dict[str, np.ndarray]
 """The "scale" and the degrees of freedom, "dof", of a Student-t distribution of errors."""
 
 
+class HeldOutModel(StoredEstimator):
+    """A model that flags unfamiliar images.
+
+    Its ``fit`` sets ``feature_cloud_`` by ``fit_familiarity`` and, if it gives intervals,
+    ``spread_`` by :func:`fit_spread`.
+    """
+
+    feature_cloud_: Familiarity
+
+    def flag_unfamiliar(self, X: Images) -> np.ndarray:
+        """Tell which images are unlike the training images, so that predictions may be far off.
+
+        Such an image's features lie further from those of the nearest training images than almost
+        any held-out image's did.
+
+        Parameters
+        ----------
+        X : collection of images
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_images,)
+            Also true for an image that an extractor with ``on_error="nan"`` could not measure.
+        """
+        features, _ = self._features(X)
+        return is_unfamiliar(self.feature_cloud_, features) | np.isnan(features).all(axis=1)
+
+    def _features(self, X: Images) -> tuple[np.ndarray, Images]:
+        """Return the table by which images are judged, and X in a form that can name them."""
+        raise NotImplementedError
+
+    def _warn_of_unfamiliar(self, features: np.ndarray, X: Images, stacklevel: int) -> np.ndarray:
+        """Flag the rows, and name those flagged. ``stacklevel`` counts from the caller."""
+        unfamiliar = is_unfamiliar(self.feature_cloud_, features)
+        warn_of_unfamiliar(unfamiliar, X, stacklevel + 1)
+        return unfamiliar
+
+
 def fit_spread(
-    residuals: np.ndarray, groups: np.ndarray | None = None, *, by_specimen: bool = False
+    residuals: np.ndarray, groups: np.ndarray, *, by_specimen: bool = False, optimism: float = 1
 ) -> Spread:
     """Describe the error on one image of a new specimen.
 
     ``residuals`` are held out, with shape (n_images,) or (n_images, n_outputs). ``groups`` counts
-    at least two specimens from 0, with no gap; None makes each image a specimen. Coverage is
-    a share of all images or, ``by_specimen``, that to expect of one specimen whatever its size.
+    at least two specimens from 0, with no gap. Coverage is a share of all images or,
+    ``by_specimen``, that to expect of one specimen whatever its size. The specimens' mean errors
+    are multiplied by ``optimism``.
     """
-    groups = np.arange(len(residuals)) if groups is None else groups
     offsets = np.apply_along_axis(lambda column: mean_by(groups, column), 0, residuals)
     counts = np.bincount(groups)
     weights = None if by_specimen else counts
     old_share, scatter = np.average(1 / counts, weights=weights), residuals - offsets[groups]
-    return combine_errors(offsets, scatter, len(offsets), old_share, 1.0, weights)
+    return combine_errors(optimism * offsets, scatter, len(offsets), old_share, 1.0, weights)
 
 
 def interval_around(predicted: np.ndarray, spread: Spread, coverage: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Find how features move when an image is zoomed, tilted or cut, which should not matter."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -28,11 +29,11 @@ class Changes(NamedTuple):
     """What one difference counts for, against one training image."""
 
 
-def can_take_views(extractor: Any) -> bool:
+def can_take_views(extractor: object) -> bool:
     return isinstance(extractor, FeatureExtractor) and extractor.ndim == 2
 
 
-def views_for(extractor: Any, nuisances: tuple[Nuisance, ...]) -> list[tuple[Nuisance, View]]:
+def views_for(extractor: object, nuisances: tuple[Nuisance, ...]) -> list[tuple[Nuisance, View]]:
     """Return views that leave a fitted extractor's usual image large enough to be measured."""
     least_share = 0.0
     if isinstance(extractor, FractalFeatures) and extractor.image_side_:
@@ -56,11 +57,15 @@ def _views_of(nuisance: Nuisance, least_share: float) -> list[View]:
 
 def measure_changes(
     extractor: FeatureExtractor,
-    images: list[Any],
+    images: Sequence,
+    rows: np.ndarray,
     table: np.ndarray,
     nuisances: tuple[Nuisance, ...],
 ) -> dict[Nuisance, Changes]:
-    """Measure views of the images whose rows are ``table``. Those too small are left out."""
+    """Measure views of the images at ``rows``, whose features are ``table``.
+
+    Views that are too small to be measured are left out.
+    """
     views = views_for(extractor, nuisances)
     jobs = sorted(
         (image, index)
@@ -69,10 +74,10 @@ def measure_changes(
     )
     if not jobs:
         return {}
-    pictures = (viewed(images[image], views[index][1]) for image, index in jobs)
-    rows, faults = measure_leniently(extractor, pictures)
+    pictures = (viewed(images[rows[image]], views[index][1]) for image, index in jobs)
+    found, faults = measure_leniently(extractor, pictures)
     sources, indices = np.delete(jobs, list(faults), axis=0).T
-    differences = np.delete(rows, list(faults), axis=0) - table[sources]
+    differences = np.delete(found, list(faults), axis=0) - table[sources]
 
     changes, kinds = {}, np.array([kind for kind, _ in views])
     for kind in nuisances:
@@ -82,7 +87,7 @@ def measure_changes(
     return changes
 
 
-def lots(table: np.ndarray) -> np.ndarray:
+def random_keys(table: np.ndarray) -> np.ndarray:
     """Draw a number from 0 to 1 for each row, which depends on that row alone.
 
     So the order of the images does not matter, and the folds of a cross-validation ask for the same
@@ -92,4 +97,4 @@ def lots(table: np.ndarray) -> np.ndarray:
 
 
 def _sample(table: np.ndarray, start: float) -> np.ndarray:
-    return np.argsort((lots(table) - start) % 1, kind="stable")[:MOST_IMAGES_A_VIEW]
+    return np.argsort((random_keys(table) - start) % 1, kind="stable")[:MOST_IMAGES_A_VIEW]

@@ -1,32 +1,36 @@
 """The calibration from images to growth rates."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
+from sklearn import config_context
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
+from skfractal._images.collection import Images
 from skfractal._parameters import as_group_codes, check_number
-from skfractal._storage import StoredEstimator
-from skfractal.fractography._band import HeldOut, cycles_margin
-from skfractal.fractography._calibrated_range import beyond_calibration
-from skfractal.fractography._columns import as_columns, check_rates
-from skfractal.fractography._cycles import cycles_to_grow
-from skfractal.fractography._inner import extractors_in, fit_copy, predict_with_features
+from skfractal.features._base import FeatureExtractor
+from skfractal.fractography._band import HeldOutRates, beyond_calibration, cycles_margin
+from skfractal.fractography._rates import cycles_to_grow
+from skfractal.fractography._records import as_columns, check_rates
 from skfractal.fractography._screening import (
     one_pixel_size,
     refuse_blank_images,
     warn_of_gross_errors,
 )
-from skfractal.models._familiarity import fit_cloud, outside, warn_of_unfamiliar
-from skfractal.models._intervals import fit_spread, interval_around
-from skfractal.models._pipeline import make_fractal_pipeline
-from skfractal.models._rows import as_rows, n_rows, take_rows
+from skfractal.models._familiarity import fine_columns, fit_familiarity, is_unfamiliar
+from skfractal.models._held_out import HeldOutModel, fit_spread, interval_around
+from skfractal.models._parts import Step, image_readers, pass_on_settings, steps_of, take_apart
+from skfractal.models._pipeline import FractalPipeline, make_fractal_pipeline
+from skfractal.models._rows import as_numeric_table, as_rows, for_one_pass, n_rows, take_rows
 
 MAX_FOLDS = 20
 BLANK = 4  # times the limit of what is familiar; black frames lie at 8 or more
@@ -37,7 +41,8 @@ _ONE_SPECIMEN = (
 )
 
 
-class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
+@dataclass(eq=False, repr=False)
+class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
     """Read fatigue crack growth rates from fractographs, with errors found on held-out specimens.
 
     The estimator is fitted to ln(rate), once on all the images and once without each specimen.
@@ -48,6 +53,10 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
     ----------
     estimator : regressor, default=None
         Any regressor or pipeline. None is :func:`skfractal.make_fractal_pipeline`.
+    n_jobs : int, default=None
+        Threads for measuring images; -1 is every core. None leaves that to the extractor.
+    verbose : int, default=0
+        Show progress bars if not 0.
 
     Attributes
     ----------
@@ -65,6 +74,8 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
     pixel_size_ : ndarray
         The pixel size in metres at which images are measured. It is empty if none states any,
         and has several entries if extractors read different columns of X.
+    spread_ : dict or None
+        The distribution of errors, for :meth:`predict_interval`. None with one specimen.
     feature_cloud_ : dict
         Where the training features lie, for :meth:`flag_unfamiliar`.
 
@@ -82,12 +93,30 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
     True
     """
 
+    estimator: BaseEstimator | None = None
+    _: KW_ONLY
+    n_jobs: int | None = None
+    verbose: int = 0
+
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def __init__(self, estimator: Any = None) -> None:
-        self.estimator = estimator
+    def set_params(self, **params: object) -> Self:
+        """Set parameters, also those of the default estimator.
 
-    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        Those that begin ``extractor__`` go to the estimator's extractor, whatever its name is.
+        """
+        estimator = params.get("estimator", self.estimator)
+        if estimator is None and any("__" in name for name in params):
+            estimator = params["estimator"] = make_fractal_pipeline()
+        for name in [name for name in params if name.startswith("extractor__")]:
+            for path in _extractor_paths(estimator):
+                params[f"estimator__{name.replace('extractor', path, 1)}"] = params[name]
+            del params[name]
+        super().set_params(**params)
+        pass_on_settings(self, getattr(self, "estimator_", None), params)
+        return self
+
+    def fit(self, X: Images, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Calibrate on images whose growth rates are known.
 
         Parameters
@@ -115,16 +144,21 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
         labels, n_specimens = labels.ravel(), int(specimen.max()) + 1
         log_rate = np.log(rate)
 
-        def fit_on(images: Any, rows: Any) -> Any:
+        estimator = clone(estimator)
+        pass_on_settings(self, estimator)
+
+        def fit_on(images: Images, rows: np.ndarray | slice) -> BaseEstimator:
             several = np.ptp(specimen[rows]) > 0
-            return fit_copy(estimator, images, log_rate[rows], labels[rows] if several else None)
+            return _fit_copy(estimator, images, log_rate[rows], labels[rows] if several else None)
 
         fitted = fit_on(X, slice(None))
         pixel_size = one_pixel_size(fitted, X)
-        _, features = predict_with_features(fitted, X)
-        if any(extractors_in(fitted)):  # a table of the user's may well have long tails
+        _, features, _ = _predict_with_features(fitted, X)
+        if any(image_readers(fitted)):  # a table of the user's may well have long tails
             refuse_blank_images(X, features)
-        held_out = np.full(len(rate), np.nan)
+        held_out, spread = np.full(len(rate), np.nan), None
+        for reader in image_readers(estimator):
+            reader.verbose = 0  # the folds find their features in the cache
         if n_specimens > 1:
             for train, test in GroupKFold(min(n_specimens, MAX_FOLDS)).split(rate, groups=specimen):
                 try:
@@ -135,17 +169,20 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
                         f"{', '.join(map(str, dict.fromkeys(labels[test])))} the estimator cannot "
                         f"be fitted to the {len(train)} image(s) that remain: {error}"
                     ) from error
-                held_out[test], _ = predict_with_features(fold, take_rows(X, test))
+                held_out[test], *_ = _predict_with_features(fold, take_rows(X, test))
             warn_of_gross_errors(X, log_rate - held_out)
+            spread = fit_spread(log_rate - held_out, specimen, by_specimen=True)
 
-        self.estimator_, self.pixel_size_ = fitted, pixel_size
+        self.estimator_, self.pixel_size_, self.spread_ = fitted, pixel_size, spread
         self.rate_, self.held_out_rate_ = rate, np.exp(held_out)
         self.groups_, self.n_specimens_ = labels, n_specimens
         self.error_factor_ = float(np.exp(np.sqrt(np.mean((log_rate - held_out) ** 2))))
-        self.feature_cloud_ = fit_cloud(features, specimen)
+        parts = take_apart(fitted, "predict")
+        fine = fine_columns(parts.extractor) if parts and parts.head[0].takes_features else None
+        self.feature_cloud_ = fit_familiarity(features, specimen, fine=fine)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Images) -> np.ndarray:
         """Estimate each image's growth rate, and warn of images unlike the training images.
 
         Parameters
@@ -157,9 +194,9 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
         ndarray of shape (n_images,)
             Rates, in the unit of the training rates.
         """
-        return np.exp(self._read(X, warn=True)[0])
+        return self._read(X)[0].rate
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Images, coverage: float = 0.9) -> np.ndarray:
         """Bound each image's growth rate. This needs at least two training specimens.
 
         Parameters
@@ -174,14 +211,29 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
             The lower and the upper rate.
         """
         check_is_fitted(self)
-        check_number(coverage, "coverage", 0, 1, exclusive=True)
-        if self.n_specimens_ < 2:
+        if self.spread_ is None:
             raise ValueError(_ONE_SPECIMEN)
-        measured, held_out, specimen = self._held_out()
-        spread = fit_spread(measured - held_out, specimen, by_specimen=True)
-        return np.exp(interval_around(self._read(X, warn=True)[0], spread, coverage))
+        return self._read(X, coverage)[0].interval
 
-    def history(self, X: Any, length: ArrayLike, coverage: float = 0.9) -> Bunch:
+    def read_rates(self, X: Images, coverage: float = 0.9) -> Bunch:
+        """Estimate, bound and flag each image's growth rate, in one pass over the images.
+
+        Parameters
+        ----------
+        X : collection of images
+        coverage : float, default=0.9
+            The share of true rates that the intervals should hold.
+
+        Returns
+        -------
+        Bunch
+            rate, interval, unfamiliar
+                As from :meth:`predict`, :meth:`predict_interval` and :meth:`flag_unfamiliar`.
+                After training on one specimen, ``interval`` is None.
+        """
+        return self._read(X, coverage)[0]
+
+    def history(self, X: Images, length: ArrayLike, coverage: float = 0.9) -> Bunch:
         """Reconstruct one crack's growth from images along it.
 
         Parameters
@@ -208,12 +260,11 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
             unfamiliar
                 As from :meth:`flag_unfamiliar`.
         """
-        check_is_fitted(self)
-        check_number(coverage, "coverage", 0, 1, exclusive=True)
         X, (length,) = as_rows(X), as_columns(length=length)
         _check_one_each(X, length, "lengths")
-        predicted, unfamiliar, features = self._read(X, warn=True)
-        blank = length[outside(self.feature_cloud_, features, times=BLANK)]
+        read, features = self._read(X, coverage)
+        predicted = np.log(read.rate)
+        blank = length[is_unfamiliar(self.feature_cloud_, features, times=BLANK)]
         order = np.lexsort([predicted, length])
         length, predicted = length[order], predicted[order]
         cycles = cycles_to_grow(length, np.exp(predicted))
@@ -224,39 +275,27 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
             cycles=cycles,
             lower=_never_falling(lower),
             upper=_never_falling(upper),
-            unfamiliar=unfamiliar[order],
+            unfamiliar=read.unfamiliar[order],
         )
 
-    def flag_unfamiliar(self, X: Any) -> np.ndarray:
-        """Tell which images are unlike the training images, so that their rates may be far off.
-
-        Such an image's features lie further from those of the nearest training images than almost
-        any held-out image's did.
-
-        Parameters
-        ----------
-        X : collection of images
-
-        Returns
-        -------
-        ndarray of bool, shape (n_images,)
-        """
-        return self._read(X, warn=False)[1]
-
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Images, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R² of ln(rate). That of the rate itself would heed only the fastest images."""
-        predicted = self._read(X, warn=False)[0]
+        check_is_fitted(self)
+        predicted, *_ = _predict_with_features(self.estimator_, X)
         return float(r2_score(np.log(_as_rates(y)), predicted, sample_weight=sample_weight))
 
-    def _read(self, X: Any, *, warn: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return ln(rate), which images are unfamiliar, and their features."""
-        X = as_rows(X)
+    def _features(self, X: Images) -> tuple[np.ndarray, Images]:
         check_is_fitted(self)
-        predicted, features = predict_with_features(self.estimator_, X)
-        unfamiliar = outside(self.feature_cloud_, features)
-        if warn:
-            warn_of_unfamiliar(unfamiliar, X, stacklevel=3)
-        return predicted, unfamiliar, features
+        return _predict_with_features(self.estimator_, X)[1:]
+
+    def _read(self, X: Images, coverage: float = 0.9) -> tuple[Bunch, np.ndarray]:
+        """Return the result of ``read_rates`` and the features, and warn the caller's caller."""
+        check_is_fitted(self)
+        check_number(coverage, "coverage", 0, 1, exclusive=True)
+        predicted, features, X = _predict_with_features(self.estimator_, X)
+        unfamiliar = self._warn_of_unfamiliar(features, X, stacklevel=3)
+        interval = self.spread_ and np.exp(interval_around(predicted, self.spread_, coverage))
+        return Bunch(rate=np.exp(predicted), interval=interval, unfamiliar=unfamiliar), features
 
     def _log_band(
         self, length: np.ndarray, predicted: np.ndarray, blank: np.ndarray, coverage: float
@@ -265,7 +304,8 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
         if self.n_specimens_ < 2:
             warnings.warn(f"This history has no band. {_ONE_SPECIMEN}", stacklevel=3)
             return np.full((2, len(length)), np.nan)
-        held_out = self._held_out()
+        specimen = as_group_codes(self.groups_, len(self.groups_))
+        held_out = HeldOutRates(np.log(self.rate_), np.log(self.held_out_rate_), specimen)
         margin = cycles_margin(held_out, length, predicted, coverage)
         widening, stretches = beyond_calibration(held_out, length, predicted)
         band = np.array([-margin, margin]) + widening
@@ -288,9 +328,10 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
         warnings.warn(f"{message} {cause}", stacklevel=3)
         return band
 
-    def _held_out(self) -> HeldOut:
-        specimen = as_group_codes(self.groups_, len(self.groups_))
-        return HeldOut(np.log(self.rate_), np.log(self.held_out_rate_), specimen)
+    def __skfractal_steps__(self, method: str) -> list[Step]:
+        check_is_fitted(self)
+        steps = steps_of(self.estimator_, method)
+        return steps if method == "response" else [*steps, Step(np.ravel), Step(np.exp)]
 
     @property
     def n_features_in_(self) -> int:
@@ -312,6 +353,74 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, StoredEstimator):
         return tags
 
 
+def _fit_copy(
+    estimator: BaseEstimator, X: Images, y: np.ndarray, groups: np.ndarray | None
+) -> BaseEstimator:
+    """Fit a clone, and get ``groups`` to every step and splitter in it that takes them."""
+    # The regressor flags images itself, so no fold need pay for a FractalPipeline's flags.
+    estimator = clone(estimator[:] if isinstance(estimator, FractalPipeline) else estimator)
+    if groups is None:
+        return estimator.fit(X, y)
+    # Only routing reaches into unions and searches, so it is used whatever the caller has set.
+    with config_context(enable_metadata_routing=True):
+        try:
+            names, routed = _request_groups(estimator), True
+        except NotImplementedError:  # a part that has no routing, such as AdaBoost
+            names, routed = _group_arguments(estimator), False
+    with config_context(enable_metadata_routing=routed):
+        return estimator.fit(X, y, **dict.fromkeys(names, groups))
+
+
+def _request_groups(estimator: BaseEstimator) -> list[str]:
+    """Have parts that take groups ask for them, unless told not to; return what is asked for."""
+    for part in [estimator, *estimator.get_params().values()]:
+        if isinstance(part, BaseEstimator):
+            request = get_routing_for_object(part)
+            if (
+                isinstance(request, MetadataRequest)
+                and request.fit.requests.get("groups", 0) is None
+            ):
+                part.set_fit_request(groups=True)
+    return list(get_routing_for_object(estimator).consumes("fit", ["groups"]))
+
+
+def _group_arguments(estimator: BaseEstimator) -> list[str]:
+    """Return the names by which ``fit`` takes groups without routing."""
+    if isinstance(estimator, Pipeline):
+        return [f"{name}__{to}" for name, step in estimator.steps for to in _group_arguments(step)]
+    return ["groups"] if has_fit_parameter(estimator, "groups") else []
+
+
+def _extractor_paths(estimator: BaseEstimator) -> list[str]:
+    """Return the names under which an estimator's ``set_params`` reaches its extractors."""
+    paths = [
+        name
+        for name, part in estimator.get_params().items()
+        if isinstance(part, FeatureExtractor) or (name.endswith("extractor") and part is None)
+    ]
+    if not paths:
+        raise ValueError(f"{estimator!r} has none of skfractal's extractors to set parameters of")
+    return paths
+
+
+def _predict_with_features(
+    estimator: BaseEstimator, X: Images
+) -> tuple[np.ndarray, np.ndarray, Images]:
+    """Return the predictions, the features that passed on the way, and X for naming its rows.
+
+    The features are the output of a step named "features", or else what the last step is given.
+    Where neither is a table of numbers, the prediction stands in for them.
+    """
+    steps, features = steps_of(estimator, "predict"), None
+    values, X = for_one_pass(X, steps[0].estimator)
+    for step in steps:
+        if step.takes_features and features is None:
+            features = as_numeric_table(values)
+        values = step.apply(values)
+    predicted = np.ravel(values).astype(np.float64)
+    return predicted, predicted[:, np.newaxis] if features is None else features, X
+
+
 def _never_falling(bound: np.ndarray) -> np.ndarray:
     """The margin narrows along the crack, but a count of cycles never falls."""
     return np.where(np.isnan(bound), np.nan, np.fmin.accumulate(bound[::-1])[::-1])
@@ -323,7 +432,7 @@ def _as_rates(y: ArrayLike) -> np.ndarray:
     return rate.copy()
 
 
-def _check_one_each(X: Any, values: np.ndarray, name: str) -> None:
+def _check_one_each(X: Images, values: np.ndarray, name: str) -> None:
     if (n_images := n_rows(X)) != len(values):
         raise ValueError(
             f"X has {n_images} rows, but there are {len(values)} {name}. Each image needs one, and "

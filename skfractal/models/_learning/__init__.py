@@ -1,1 +1,0 @@
-"""How FractalClassifier and FractalRegressor learn from a table of features."""
