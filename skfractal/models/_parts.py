@@ -116,9 +116,9 @@ def image_readers(model: object) -> Iterator[FeatureExtractor | ImageNormalizer]
 def pass_on_settings(owner: BaseEstimator, part: object, changed: Container[str] = ()) -> None:
     """Give all that reads images in a part its owner's ``n_jobs`` and ``verbose``, if set."""
     for name, default in ("n_jobs", None), ("verbose", 0):
-        if (value := getattr(owner, name)) != default or name in changed:
+        if name in changed or getattr(owner, name) != default:
             for reader in image_readers(part):
-                setattr(reader, name, value)
+                setattr(reader, name, getattr(owner, name))
 
 
 def first_extractor(estimator: BaseEstimator) -> FeatureExtractor | None:
@@ -135,7 +135,7 @@ def _unwrapped(model: BaseEstimator) -> BaseEstimator:
 
 
 def _members(model: object) -> Iterable[object]:
-    if isinstance(model, BaseEstimator) or hasattr(model, "predict_proba"):
+    if isinstance(model, BaseEstimator) or callable(getattr(model, "predict_proba", None)):
         return getattr(model, "__dict__", {}).values()
     return model if isinstance(model, list | tuple) else ()
 

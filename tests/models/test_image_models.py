@@ -182,8 +182,11 @@ def test_groups_keep_the_held_out_error_honest():
     groups = np.arange(200) // 10
     X = rng.normal(size=(20, 50))[groups] + 0.1 * rng.normal(size=(200, 50))
     y = rng.normal(size=20)[groups]
-    assert on_numbers(FractalRegressor).fit(X, y).held_out_error_ < 0.2 * y.std()
-    assert on_numbers(FractalRegressor).fit(X, y, groups).held_out_error_ > 0.7 * y.std()
+    for given, held_out_by in (groups, "groups"), (None, "look-alikes"):
+        regressor = on_numbers(FractalRegressor).fit(X, y, given)
+        assert regressor.held_out_error_ > 0.7 * y.std()
+        assert regressor.held_out_by_ == held_out_by
+        assert len(set(zip(regressor.held_out_groups_, groups, strict=True))) == 20
     assert on_numbers(FractalClassifier).fit(X, y > 0, groups).held_out_error_ > 0.2
 
 
@@ -257,9 +260,13 @@ def test_classes_with_one_image(rows):
 
 
 @BOTH
-def test_groups_that_cannot_be_held_out_give_way_to_images(cls, y):
+def test_groups_that_cannot_be_held_out_leave_the_error_unknown(cls, y):
     groups = LABELS if cls is FractalClassifier else np.zeros(24)
-    assert_allclose(cls().fit(IMAGES, y, groups).coef_, cls().fit(IMAGES, y).coef_)
+    with pytest.warns(UserWarning, match="all of one group.* is NaN") as caught:
+        model = cls().fit(IMAGES, y, groups)
+    assert caught[0].filename == __file__
+    assert np.isnan(model.held_out_error_)
+    assert_allclose(model.coef_, cls().fit(IMAGES, y).coef_)
 
 
 def test_several_outputs_in_any_units():
