@@ -11,9 +11,6 @@ For your own images, give a CSV manifest with a row for each file::
     python paper_method.py manifest.csv --file file --target rate --group specimen --log
 """
 
-# %%
-# The images
-# ----------
 import argparse
 import csv
 from pathlib import Path
@@ -24,7 +21,7 @@ import pandas as pd
 from sklearn import config_context
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, cross_val_predict
-from sklearn.pipeline import FeatureUnion
+from sklearn.pipeline import FeatureUnion, Pipeline
 
 from skfractal import (
     BoxCountingFeatures,
@@ -35,6 +32,87 @@ from skfractal import (
 )
 from skfractal.datasets import make_fatigue_specimens
 
+# %%
+# The four models
+# ---------------
+# Each normalises the images, extracts its fractal features, reduces and selects them, and ends in
+# least squares. ``"default"`` is what this library would use instead.
+PAPER_MODELS = ["multiparametric", "multifractal", "fluctuation", "combined"]
+
+
+def make_models(n_specimens):
+    models = {name: make_fractal_pipeline(name) for name in PAPER_MODELS}
+    models["q by least sigma"] = search_as_in_the_paper()
+    models["pj and q by search"] = search_by_held_out_error(n_specimens)
+    # As a plain pipeline, it does not warn of the odd held-out image that is unfamiliar to it.
+    models["default"] = Pipeline(make_fractal_pipeline().steps)
+    return models
+
+
+# %%
+# Choosing q and pj
+# -----------------
+# The paper chooses ``q`` by the least sigma of a fit to all the training images.
+class InSample:
+    """One split, with every image on both sides."""
+
+    def split(self, X, y=None, groups=None):
+        yield np.arange(len(X)), np.arange(len(X))
+
+    def get_n_splits(self, X=None, y=None, groups=None):
+        return 1
+
+
+def minus_sigma(pipeline, X, y):
+    return -pipeline["select"].sigma_
+
+
+def search_as_in_the_paper():
+    grid = {"features__q": np.linspace(0, 15, 15)}
+    model = make_fractal_pipeline("fluctuation")
+    return GridSearchCV(model, grid, scoring=minus_sigma, cv=InSample())
+
+
+# %%
+# ``pj`` and ``q`` can also be searched together, on a union, by the error on held-out specimens.
+# The extractors share a cache, so each image is still normalised and scanned only once.
+def search_by_held_out_error(n_specimens):
+    counts = BoxCountingFeatures(preprocess=ImageNormalizer())
+    fluctuations = MultifractalFluctuations(preprocess=ImageNormalizer())
+    model = make_fractal_pipeline("fluctuation").set_params(
+        features=FeatureUnion([("counts", counts), ("fluctuations", fluctuations)]),
+        select=SequentialBackwardSelector(criterion="bic"),
+    )
+    grid = {"features__counts__pj": [0.5, 1.5, 2.5], "features__fluctuations__q": [15 / 14, 3, 7.5]}
+    folds = GroupKFold(min(n_specimens - 1, 4))
+    return GridSearchCV(model, grid, scoring="neg_mean_squared_error", cv=folds)
+
+
+# %%
+# In-sample and held out
+# ----------------------
+# The error is the RMSE over the target's standard deviation, so 1 is no better than guessing the
+# mean. Each search is run again without the specimen that it is tested on. Metadata routing takes
+# the specimens to the splitters and to the models that use them.
+def compare(models, images, y, specimen):
+    folds = list(LeaveOneGroupOut().split(y, groups=specimen))
+    held_out, figures = {}, {}
+    for name, model in models.items():
+        groups = {"groups": specimen} if name in ("pj and q by search", "default") else {}
+        with config_context(enable_metadata_routing=True):
+            fitted = model.fit(images, y, **groups).predict(images)
+            held_out[name] = cross_val_predict(model, images, y, cv=folds, params=groups)
+        figures[name] = {}
+        for kind, estimate in (("in-sample", fitted), ("specimen left out", held_out[name])):
+            figures[name][kind, "r"] = np.corrcoef(y, estimate)[0, 1]
+            figures[name][kind, "error"] = root_mean_squared_error(y, estimate) / y.std()
+    return pd.DataFrame(figures).T, held_out
+
+
+# %%
+# Your own images
+# ---------------
+# This part only reads the command line and a manifest, as a spreadsheet may have saved it.
 parser = argparse.ArgumentParser(description="Run the paper's models, in-sample and held out.")
 parser.add_argument("manifest", nargs="?", type=Path, help="a CSV file; default: simulated images")
 parser.add_argument("--file", default="file", help="its column of paths, relative to itself")
@@ -133,6 +211,9 @@ def read_manifest():
     return list(paths), np.log(target) if options.log else target, specimens
 
 
+# %%
+# The results
+# -----------
 if options.manifest:
     images, y, specimen = read_manifest()
     source, target_name = options.manifest.name, "ln " * options.log + options.target
@@ -146,78 +227,10 @@ if n_specimens < 3:
 if y.min() == y.max():
     parser.error(f"every image has the same {target_name}, so there is nothing to predict")
 
-# %%
-# The models and the searches
-# ---------------------------
-# A search over the one parameter of a model is a line. Here ``q`` is chosen as in the paper: by
-# the least sigma of a fit to all the training images.
-paper_models = ["multiparametric", "multifractal", "fluctuation", "combined"]
-models = {name: make_fractal_pipeline(name) for name in paper_models}
-
-
-def minus_sigma(pipeline, X, y):
-    return -pipeline["select"].sigma_
-
-
-class InSample:
-    """One split, with every image on both sides."""
-
-    def split(self, X, y=None, groups=None):
-        yield np.arange(len(X)), np.arange(len(X))
-
-    def get_n_splits(self, X=None, y=None, groups=None):
-        return 1
-
-
-models["q by least sigma"] = GridSearchCV(
-    make_fractal_pipeline("fluctuation"),
-    {"features__q": np.linspace(0, 15, 15)},
-    scoring=minus_sigma,
-    cv=InSample(),
-)
-
-# %%
-# ``pj`` and ``q`` can also be searched together, on a union, by the error on held-out specimens.
-# The extractors share a cache, so each image is still normalised and scanned only once.
-union = FeatureUnion(
-    [
-        ("counts", BoxCountingFeatures(preprocess=ImageNormalizer())),
-        ("fluctuations", MultifractalFluctuations(preprocess=ImageNormalizer())),
-    ]
-)
-models["pj and q by search"] = GridSearchCV(
-    make_fractal_pipeline("fluctuation").set_params(
-        features=union, select=SequentialBackwardSelector(criterion="bic")
-    ),
-    {"features__counts__pj": [0.5, 1.5, 2.5], "features__fluctuations__q": [15 / 14, 3, 7.5]},
-    scoring="neg_mean_squared_error",
-    cv=GroupKFold(min(n_specimens - 1, 4)),
-)
-models["default"] = make_fractal_pipeline()
-
-# %%
-# In-sample and held out
-# ----------------------
-# The error is the RMSE over the target's standard deviation, so 1 is no better than guessing the
-# mean. Each search is run again without the specimen that it is tested on.
-folds = list(LeaveOneGroupOut().split(y, groups=specimen))
-held_out, figures = {}, {}
-for name, model in models.items():
-    groups = {"groups": specimen} if name in ("pj and q by search", "default") else {}
-    with config_context(enable_metadata_routing=bool(groups)):
-        fitted = model.fit(images, y, **groups).predict(images)
-        held_out[name] = cross_val_predict(model, images, y, cv=folds, params=groups)
-    figures[name] = {
-        (kind, figure): value
-        for kind, estimate in (("in-sample", fitted), ("specimen left out", held_out[name]))
-        for figure, value in (
-            ("r", np.corrcoef(y, estimate)[0, 1]),
-            ("error", root_mean_squared_error(y, estimate) / y.std()),
-        )
-    }
-
+models = make_models(n_specimens)
+figures, held_out = compare(models, images, y, specimen)
 print(f"{target_name} from {len(y)} images of {n_specimens} specimens ({source})\n")
-print(pd.DataFrame(figures).T.round(2), "\n")
+print(figures.round(2), "\n")
 for name in ("q by least sigma", "pj and q by search"):
     chosen = models[name].best_params_.items()
     print(f"{name}:", ", ".join(f"{key.split('__')[-1]} = {value:.3g}" for key, value in chosen))
@@ -226,7 +239,7 @@ for name in ("q by least sigma", "pj and q by search"):
 # Estimated against measured
 # --------------------------
 figure, axes = plt.subplots(2, 3, figsize=(11, 7.4), sharex=True, sharey=True, layout="constrained")
-shown = [*paper_models, "pj and q by search", "default"]
+shown = [*PAPER_MODELS, "pj and q by search", "default"]
 for ax, name in zip(axes.flat, shown, strict=True):
     ax.scatter(y, held_out[name], c=specimen, s=12)
     ax.axline((y.mean(), y.mean()), slope=1, color="grey", linewidth=1, zorder=0)
