@@ -5,11 +5,12 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
+from sklearn.utils import check_random_state
 
-from skfractal._kernels.stack import MAX_PIXELS
-from skfractal._parameters import check_number
-from skfractal.datasets._arguments import Seed, as_generator, as_image_shape
+from skfractal._kernels.stack import MAX_PIXELS, check_pixel_count
+from skfractal._parameters import as_shape, check_number
 
+Seed = int | np.random.RandomState | np.random.Generator | None
 MAX_DIAGONAL = 6000
 
 
@@ -138,3 +139,17 @@ def make_cascade(
             rng.permuted(parts, axis=2, out=parts)
         mass = parts.reshape(side, side, base, base).swapaxes(1, 2).reshape(side * base, -1)
     return mass
+
+
+def as_generator(random_state: Seed) -> np.random.Generator:
+    """Follow scikit-learn's rules for ``random_state``, but draw with numpy's faster generator."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1, size=4))
+
+
+def as_image_shape(shape: tuple[int, int], least: int = 1) -> tuple[int, int]:
+    """Check the shape of an image that is to be made."""
+    height, width = as_shape(shape, "shape", least)
+    check_pixel_count(height, width)
+    return height, width

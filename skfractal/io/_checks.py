@@ -1,6 +1,6 @@
 """Check the ``crop`` and ``page`` options, alone and against an image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeGuard
 
 import numpy as np
@@ -20,10 +20,11 @@ def check_options(crop: object, page: object) -> None:
         raise ValueError(f"page must be None or an integer from 0 up; got {page!r}")
 
 
-def kept_box(crop: Any, height: int, width: int) -> tuple[slice, slice]:
+def kept_box(
+    crop: int | Sequence[int | None] | None, height: int, width: int
+) -> tuple[slice, slice]:
     """Return the rows and columns that None, a number of rows or a box leaves of an image."""
-    is_rows = crop is None or _is_integer(crop)
-    edges = (0, max(height - int(crop or 0), 0), 0, width) if is_rows else crop
+    edges = crop if isinstance(crop, Iterable) else (0, max(height - int(crop or 0), 0), 0, width)
     rows, columns = range(height)[edges[0] : edges[1]], range(width)[edges[2] : edges[3]]
     sides = zip(edges, (height, height, width, width), strict=True)
     if not (rows and columns) or any(abs(edge or 0) > side for edge, side in sides):
@@ -35,7 +36,7 @@ def _is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def _is_box(box: object) -> bool:
+def _is_box(box: Any) -> bool:
     edges = box.tolist() if isinstance(box, np.ndarray) else box
     has_four = isinstance(edges, tuple | list) and len(edges) == 4
     if not (has_four and all(edge is None or _is_integer(edge) for edge in edges)):

@@ -54,9 +54,9 @@ def _is_page(grey: np.ndarray, rows: int) -> bool:
         return False
     strokes = _count_by_row(np.diff(grey[:, ::2].astype(np.float32)) > 0.4 * contrast)
     # At the top and the bottom of a line of text, a busy row lies close to a nearly blank one.
-    jumps = np.array([strokes[5:] - 3 * strokes[:-5], strokes[:-5] - 3 * strokes[5:]])
-    # One line makes up to five large jumps each way, so the sixth largest shows a second line.
-    return np.sort(jumps[:, : rows - 8])[:, -6].min() > 2 + 0.2 * strokes[rows:].max()
+    jumps = np.array([strokes[8:] - 3 * strokes[:-8], strokes[:-8] - 3 * strokes[8:]])
+    # One line makes up to eight large jumps each way, so the ninth largest shows a second line.
+    return np.sort(jumps[:, : rows - 8])[:, -9].min() > 2 + 0.2 * strokes[rows:].max()
 
 
 def _inside_border(grey: np.ndarray) -> tuple[int, int, int, int]:
@@ -174,7 +174,7 @@ def _are_pads(ink: np.ndarray) -> bool:
         return 3 * areas[wide[0]] > widths[wide[0]] ** 2  # a lone wide mark must be thin
     usual = np.sort(areas)[len(areas) // 2 :][:1]
     is_pad = (areas > 0.7 * widths * heights) | (abs(areas - usual) < 0.15 * usual)
-    return areas[is_pad].sum() >= 2 / 3 * areas.sum()
+    return widths[is_pad].sum() >= 2 / 3 * widths.sum()
 
 
 def _above_rule(rows: np.ndarray, floor: float) -> int:

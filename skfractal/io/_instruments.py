@@ -81,6 +81,14 @@ def slice_spacing(notes: Notes) -> float:
     return _metres(unit[1]) * _number(f"{notes.text}\nspacing=1", "\nspacing=-?")
 
 
+def refuse_uneven_spacing(notes: Notes) -> None:
+    """Refuse an ImageJ volume that has no unit of length, if its slices are not a pixel apart."""
+    pixels, length = notes.tag(_X_RESOLUTION, (1, 1))
+    spacing = _number(notes.text, "\nspacing=-?") * pixels / (length or nan)
+    if spacing > 0 and not isclose(spacing, 1, rel_tol=0.02):
+        raise ValueError(f"its slice spacing is {spacing:.3g} pixels; resample it to cubes")
+
+
 def bar_height(text: str, page: Page, beside: str) -> int:
     """Return the rows of data bar, or 0 if the notes give no number that fits this picture."""
     # The scan's own size still holds after someone has cut the bar off.

@@ -34,9 +34,8 @@ class PillowReader:
         self._texts = [b""]
         self._exif: Mapping[int, int] = {}
         self._is_os2 = start[14:15] == b"\x0c"  # an old kind of BMP
-        self._bits = (
-            start[24 if kind == "PNG" or self._is_os2 else 28] if kind in ("PNG", "BMP") else 8
-        )
+        bits_at = 24 if kind == "PNG" or self._is_os2 else 28
+        self._bits = start[bits_at] if kind in ("PNG", "BMP") else 8
 
     def pages(self) -> list[Page]:
         """List the picture, or the frames of an animation or a multi-picture JPEG."""

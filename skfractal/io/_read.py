@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO, TextIOBase
-from typing import Any, BinaryIO, Literal, NamedTuple
+from types import ModuleType
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 from tifffile import PHOTOMETRIC
@@ -173,7 +174,10 @@ def as_source(file: Any) -> str | bytes:
 def read_header(source: str | bytes, page: int | None = None, volume: bool = False) -> Header:
     """Raise what `decode` would, as far as the file's header and length tell."""
     with _opened(source) as reader:
-        return _header_of(reader, source, page, volume)
+        header = _header_of(reader, source, page, volume)
+        if volume and not header.pixel_size:  # the caller cannot see that voxels are no cubes
+            _instruments.refuse_uneven_spacing(reader.notes(header.pages[0]))
+        return header
 
 
 def decode(source: str | bytes, header: Header, crop: Crop = "auto") -> Raster:
@@ -277,7 +281,7 @@ def _pixels_of(reader: Reader, header: Header, crop: Crop) -> tuple[Raster, Data
         crop = bar.crop if bar else None
     box = kept_box(crop, height, width)
     planes = list(map(apply_palette, (plane[box] for plane in planes), header.pages))
-    join: Any = np.ma if any(map(np.ma.isMaskedArray, planes)) else np
+    join: ModuleType = np.ma if any(map(np.ma.isMaskedArray, planes)) else np
     if header.volume:
         pixels = join.stack([as_grey(_collapsed(plane)) for plane in planes])
     else:

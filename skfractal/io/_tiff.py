@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from io import BufferedIOBase
+from io import BufferedReader, BytesIO
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ _PHOTOMETRIC_TAG, _NO_DATA_TAG, _PARK_TAG, _REDUCED_OR_MASK = 262, 42113, 50432,
 class TiffReader:
     """An open TIFF file. Each of its directories (IFDs) holds one picture, or a volume."""
 
-    def __init__(self, file: BufferedIOBase) -> None:
+    def __init__(self, file: BufferedReader | BytesIO) -> None:
         self._file = file
         self._decoded: dict[object, np.ndarray] = {}  # the last directory, for its other frames
 
@@ -105,17 +105,16 @@ class TiffReader:
         model = int(PHOTOMETRIC.RGB) if is_jpeg and model == PHOTOMETRIC.YCBCR else model
         palette = _palette(ifd.colormap) if model == PHOTOMETRIC.PALETTE else None
         alpha = tuple(-1 - i for i, kind in enumerate(ifd.extrasamples[::-1]) if kind in (1, 2))
-        no_data = ifd.tags.valueof(_NO_DATA_TAG, "").replace(",", ".")
-        extent = ifd.imagelength, ifd.imagewidth, ifd.nbytes // ifd.imagedepth
-        looks = int(ifd.tags.valueof(ORIENTATION_TAG, 1)), ifd.bitspersample, palette, is_jpeg
-        meaning = model, alpha, float(no_data) if no_data else None
+        stated = ifd.tags.valueof(_NO_DATA_TAG)
+        no_data = float(stated.replace(",", ".")) if stated else None
+        height, width, nbytes = ifd.imagelength, ifd.imagewidth, ifd.nbytes // ifd.imagedepth
+        turn = int(ifd.tags.valueof(ORIENTATION_TAG, 1))
+        looks = turn, ifd.bitspersample, palette, is_jpeg, model, alpha, no_data, ifd.treeindex
         for index in range(stacked * ifd.imagedepth):
             later, frame = divmod(index, ifd.imagedepth)
             offset = ifd.dataoffsets[0] + later * ifd.nbytes
             raw = (offset, ifd.shaped, self._tiff.byteorder + ifd.dtype.char)
-            yield Page(
-                *extent, frame, *looks, *meaning, ifd.treeindex, raw if ifd.is_final else None
-            )
+            yield Page(height, width, nbytes, frame, *looks, raw if ifd.is_final else None)
 
     def _check(self, ifd: Any, stacked: int) -> None:
         """Refuse a directory that is too large, holds no measurements, or is cut short."""

@@ -66,17 +66,15 @@ class PCTransform(TransformerMixin, StoredEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the components of X."""
-        self._fit(X)
+        self._check_parameters()
+        self._fit(validate_data(self, X, dtype=FLOATS))
         return self
-
-    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
-        """Find the components of X, and return its coordinates along them."""
-        return self._project(self._fit(X))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the coordinates of X along the components."""
         check_is_fitted(self)
-        return self._project(validate_data(self, X, reset=False, dtype=np.float64))
+        centred = validate_data(self, X, reset=False, dtype=np.float64) - self.mean_
+        return (centred / self.scale_) @ self.components_.T / self._score_scale()
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Return the points that have these coordinates."""
@@ -91,9 +89,7 @@ class PCTransform(TransformerMixin, StoredEstimator):
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks them
         return np.array([f"pc{i + 1}" for i in range(self.n_components_)], dtype=object)
 
-    def _fit(self, X: ArrayLike) -> np.ndarray:
-        self._check_parameters()
-        X = validate_data(self, X, dtype=FLOATS)
+    def _fit(self, X: np.ndarray) -> None:
         noise = rounding_of(X) * np.abs(X).max(axis=0)
         X = X.astype(np.float64, copy=False)
         self.mean_ = X.mean(axis=0)
@@ -110,7 +106,6 @@ class PCTransform(TransformerMixin, StoredEstimator):
         self.components_[:, varies] = directions[:k]
         self.singular_values_, self.explained_variance_ratio_ = singular[:k], ratios[:k]
         self.explained_variance_ = self.singular_values_**2 / max(len(X) - 1, 1)
-        return X
 
     def _decompose(self, centred: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the singular values, variance ratios and directions that are not rounding."""
@@ -141,9 +136,6 @@ class PCTransform(TransformerMixin, StoredEstimator):
         if self.n_components < 1:
             return int(np.searchsorted(ratios.cumsum(), self.n_components)) + 1
         return int(self.n_components)
-
-    def _project(self, X: np.ndarray) -> np.ndarray:
-        return ((X - self.mean_) / self.scale_) @ self.components_.T / self._score_scale()
 
     def _score_scale(self) -> np.ndarray | float:
         whitens = self.whiten and self.explained_variance_.all()

@@ -84,30 +84,30 @@ class GroupRidgeCV(MultiOutputMixin, RegressorMixin, StoredEstimator):
         """
         given = _DEFAULT_ALPHAS if self.alphas is None else self.alphas
         alphas = as_numbers(given, "alphas", 1e-9, 1e15, most=1_000)
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, multi_output=True)
-        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y").reshape(len(X), -1)
-        codes = None if groups is None else as_group_codes(groups, len(y))
-        weights = as_weights(sample_weight, len(y))
+        table, y = validate_data(self, X, y, dtype=float, y_numeric=True, multi_output=True)
+        Y = check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(table), -1)
+        codes = None if groups is None else as_group_codes(groups, len(Y))
+        weights = as_weights(sample_weight, len(Y))
         if weights is not None:
             counts = weights > 0
-            X, y, weights = X[counts], y[counts], weights[counts]
+            table, Y, weights = table[counts], Y[counts], weights[counts]
             codes = None if codes is None else codes[counts]
             if self.alphas is None:
                 alphas = alphas * 10 ** np.trunc(np.log10(weights.mean()))
 
-        standardized, mean, scale = standardize(X, weights)
-        path = RidgePath(standardized, y, alphas, weights)
-        errors = np.zeros((len(alphas), y.shape[1]))
-        for left_out, outputs in _held_out_sets(X, y, codes):
+        standardized, mean, scale = standardize(table, weights)
+        path = RidgePath(standardized, Y, alphas, weights)
+        errors = np.zeros((len(alphas), Y.shape[1]))
+        for left_out, outputs in _held_out_sets(table, Y, codes):
             if left_out.any():  # one distinct row has nothing to be predicted from
                 squares = path.held_out_residuals(left_out) ** 2
                 errors[:, outputs] = np.average(squares, axis=0, weights=weights)[:, outputs]
         best = errors.argmin(axis=0)
         fits = {index: path.coefficients(index) for index in set(best)}
         coefficients = np.array([fits[index][:, j] for j, index in enumerate(best)]) / scale
-        intercepts = np.average(y, axis=0, weights=weights) - coefficients @ mean
+        intercepts = np.average(Y, axis=0, weights=weights) - coefficients @ mean
 
-        each = 0 if y.shape[1] == 1 else slice(None)  # one output has no axis of its own
+        each = 0 if Y.shape[1] == 1 else slice(None)  # one output has no axis of its own
         self.held_out_errors_, self.alpha_ = errors[:, each], alphas[best][each]
         self.coef_, self.intercept_ = coefficients[each], intercepts[each]
         return self

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,32 +135,30 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         self
         """
         self._check_parameters()
-        X, values = validate_data(self, X, y, dtype=FLOATS, multi_output=True, ensure_min_samples=2)
+        table, values = validate_data(
+            self, X, y, dtype=FLOATS, multi_output=True, ensure_min_samples=2
+        )
         Y, self.classes_ = _as_targets(y, self.target)
-        wanted = self.n_features_to_select
-        if wanted is not None and wanted > X.shape[1] and not self.allow_fewer:
-            raise ValueError(f"n_features_to_select is {wanted}, but X has {X.shape[1]} feature(s)")
+        (n, p), wanted = table.shape, self.n_features_to_select
+        if wanted is not None and wanted > p and not self.allow_fewer:
+            raise ValueError(f"n_features_to_select is {wanted}, but X has {p} feature(s)")
 
-        path = self._eliminate(X, Y)
-        if path.n_targets > max(len(X) - 2, 1):
-            raise ValueError(
-                f"y has too many classes or targets to judge a column by {len(X)} rows"
-            )
+        path = self._eliminate(table, Y)
+        if path.n_targets > max(n - 2, 1):
+            raise ValueError(f"y has too many classes or targets to judge a column by {n} rows")
         if self.criterion == "cv":
-            self.criterion_values_ = self._held_out_errors(
-                path, X, Y, self._splits(X, values, groups)
-            )
+            splits = self._splits(table, values, groups)
+            self.criterion_values_ = self._held_out_errors(path, table, Y, splits)
         else:
-            self.criterion_values_ = _fitted_criterion(self.criterion, path, len(X))
+            self.criterion_values_ = _fitted_criterion(self.criterion, path, n)
         k = self.n_features_to_select_ = self._best_size(len(path.columns))
 
-        unused = np.ones(X.shape[1], dtype=bool)
-        unused[path.columns] = False
-        self.elimination_order_ = np.concatenate([np.flatnonzero(unused), path.columns[::-1]])
-        self.support_ = np.zeros(X.shape[1], dtype=bool)
+        unused = np.delete(np.arange(p), path.columns)
+        self.elimination_order_ = np.concatenate([unused, path.columns[::-1]])
+        self.support_ = np.zeros(p, dtype=bool)
         self.support_[path.columns[:k]] = True
 
-        as_in_x, freedom = np.argsort(path.columns[:k]), len(X) - k - 1
+        as_in_x, freedom = np.argsort(path.columns[:k]), n - k - 1
         coefficients = path.to_scores[as_in_x, :k] @ path.slopes[:k]
         outputs = 0 if Y.shape[1] == 1 else slice(None)
         self.coef_ = coefficients.T[outputs]
@@ -265,12 +263,16 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
 def _as_targets(y: ArrayLike, kind: Target) -> tuple[np.ndarray, np.ndarray | None]:
     """Return y as a table of floats, and its classes if it is one column of them."""
     # The columns of a data frame are taken one by one, as each has a dtype of its own.
-    columns = [y[name] for name in y.columns] if hasattr(y, "columns") else [y]
+    frame: Any = y
+    columns = [frame[name] for name in y.columns] if hasattr(y, "columns") else [y]
     targets, classes = [], None
     for given in columns:
         is_categorical = str(getattr(given, "dtype", "")) == "category"
         values = np.asarray(given)
-        values = np.array(values.tolist()) if values.dtype == object else values
+        if values.dtype == object:
+            if any(value is None or value in (np.inf, -np.inf) for value in values.flat):
+                raise ValueError("y contains None or infinity")
+            values = np.array(values.tolist())
         for column in values.reshape(len(values), -1).T:
             if kind == "classes" or (kind == "auto" and (is_categorical or _are_classes(column))):
                 classes, codes = np.unique(column, return_inverse=True)

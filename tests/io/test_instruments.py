@@ -274,3 +274,14 @@ def test_the_preview_in_an_afm_file_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a", BLANK, extratags=[(50432, "I", 1, 0x0E031301)])
     with pytest.raises(ValueError, match=r"Park Systems.*instrument's reader"):
         read_image(tmp_path / "a")
+
+
+def test_a_spacing_without_a_unit_must_be_one_pixel(tmp_path):
+    path, stack = str(tmp_path / "a"), np.stack([BLANK] * 2)
+    notes = {"imagej": True, "metadata": {"axes": "ZYX", "spacing": 4}}
+    tifffile.imwrite(path, stack, resolution=(0.25, 0.25), **notes)
+    assert read_header(path, volume=True).pixel_size is None
+    tifffile.imwrite(path, stack, **notes)
+    assert read_image(path, volume=True).shape == stack.shape
+    with pytest.raises(ValueError, match="slice spacing is 4 pixels"):
+        read_header(path, volume=True)

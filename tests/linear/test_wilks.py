@@ -200,6 +200,13 @@ def test_one_class_keeps_nothing_and_a_class_for_each_row_is_refused(criterion):
         selector.fit(X, list("abcdefghij"))
 
 
+@pytest.mark.parametrize("gap", [None, np.nan, np.inf])
+@pytest.mark.parametrize("label", ["a", 1])
+def test_a_missing_label_is_refused(label, gap):
+    with pytest.raises(ValueError, match="contains"):
+        SequentialBackwardSelector().fit(np.eye(4), np.array([label] * 3 + [gap], dtype=object))
+
+
 def test_the_papers_pipeline_classifies_in_a_search():
     y = np.array(["medium", "rough", "smooth"] * 12)
     hurst = {"rough": 0.2, "medium": 0.5, "smooth": 0.8}
