@@ -156,19 +156,23 @@ def find_data_bar(path: File, *, page: int | None = None) -> DataBar | None:
     return _read_at_once(path, "auto", page, volume=False)[1]
 
 
-def as_source(file: Any) -> str | bytes:
+def as_source(file: File) -> str | bytes:
     """Return a path as a string, or else the whole content, leaving an open file where it was."""
     if isinstance(file, TextIOBase):
         raise ValueError('the file is open as text; open it with mode "rb"')
-    if hasattr(file, "read"):
-        if not file.seekable():
-            return file.read()
-        position = file.tell()
-        file.seek(0)
-        content = file.read()
-        file.seek(position)
-        return content
-    return bytes(file) if isinstance(file, bytes | bytearray | memoryview) else os.fsdecode(file)
+    if isinstance(file, bytes | bytearray | memoryview):
+        return bytes(file)
+    if isinstance(file, str | os.PathLike):
+        return os.fsdecode(file)
+    if not hasattr(file, "read"):
+        raise TypeError(f"expected a path, bytes or an open file, not {type(file).__name__}")
+    if not file.seekable():
+        return file.read()
+    position = file.tell()
+    file.seek(0)
+    content = file.read()
+    file.seek(position)
+    return content
 
 
 def read_header(source: str | bytes, page: int | None = None, volume: bool = False) -> Header:
