@@ -114,6 +114,7 @@ class ImageEstimator(StoredEstimator):
         return Runner(
             as_sequence(images) if again else images,
             _reading(self),
+            fits=reset,
             skip_faults=skip_faults,
             n_jobs=self.n_jobs,
             verbose=self.verbose,

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from skfractal._images.faults import Fault
+from skfractal._images.keys import settings_key
 from skfractal._images.reading import Source
 from skfractal._images.stacking import Layout, join
 from skfractal._kernels.chunks import group_by_key
 from skfractal._kernels.stack import Stack, frozen, refuse
-from skfractal._runtime.cache import Measurements
-from skfractal._runtime.keys import settings_key
+from skfractal._runtime.cache import CACHE, Shelf
+from skfractal._runtime.store import Entry, Store
 
 Piece = tuple[np.ndarray, ...]
 """What a scan found in one image, or in several that follow each other."""
@@ -47,24 +48,27 @@ class Measurement(NamedTuple):
         return settings_key(self.columns, self.plan, *self.settings)
 
 
+class NotClaimed(Exception):
+    """Pixels must be read, so first make sure that no other process is at work on them."""
+
+
 class Chunk:
     """A few open images. One that turns out to be at fault is moved to ``faults``."""
 
-    def __init__(self, sources: list[Source], cache: Measurements, keeps_bands: bool) -> None:
-        self.sources, self._cache, self._keeps_bands = sources, cache, keeps_bands
+    def __init__(self, sources: list[Source], store: Store | None, keeps_bands: bool) -> None:
+        self.sources, self._store, self._keeps_bands = sources, store, keeps_bands
+        self.may_read = True
+        self.made: dict[bytes, Entry] = {}
+        """What it has added to the cache, for the store to get as well."""
         self.faults: dict[int, Fault] = {}
         self._last_stack: tuple[list[Source], Stack] | None = None
 
     def by_layout(self, sources: list[Source]) -> dict[Layout, list[Source]]:
         """Group images by their layout, for which they are read only if it is not in the cache."""
         if unknown := [source for source in sources if source.layout is None]:
-            for source in unknown:
-                try:
-                    self._find_layout(source)
-                except Exception as error:
-                    self.set_aside(source, error)
+            self._find_layouts(unknown)
             sources = [source for source in sources if source.layout is not None]
-        return group_by_key(sources, [source.layout for source in sources])  # type: ignore[arg-type]
+        return group_by_key(sources, [source.layout for source in sources])  # type: ignore[misc]
 
     def set_aside(self, source: Source, error: Exception) -> None:
         self.faults[source.index] = Fault(source.index, source.image, error)
@@ -74,7 +78,7 @@ class Chunk:
         name, sources = measurement.key(), self.sources
         if self.faults:
             sources = [source for source in sources if source.index not in self.faults]
-        found = self._cache.get([name + source.key for source in sources])
+        found = self._get([name + source.key for source in sources])
         rows: dict = {each.index: row for each, row in zip(sources, found, strict=True) if row}
         waiting = list(
             self.by_layout([each for each in sources if each.index not in rows]).values()
@@ -87,7 +91,7 @@ class Chunk:
                 waiting += self._to_try_again(alike, error)
                 continue
             made = table.view(f"V{table[0].nbytes}").ravel().tolist()
-            self._cache.put([(name + each.key, row) for each, row in zip(alike, made, strict=True)])
+            self._put([name + each.key for each in alike], made)
             rows.update(zip([each.index for each in alike], made, strict=True))
         return rows
 
@@ -103,19 +107,42 @@ class Chunk:
 
     def stack(self, sources: list[Source]) -> Stack:
         """Read images of one layout, and join them."""
+        if not self.may_read:
+            raise NotClaimed
         if self._last_stack is None or self._last_stack[0] != sources:
             stack = join([source.stack or source.load() for source in sources])
             self._last_stack = sources, stack if self._keeps_bands else stack.grey()
         return self._last_stack[1]
 
-    def _find_layout(self, source: Source) -> None:
-        if source.is_quick_to_load:
-            source.load()
-        elif isinstance(stored := self._cache.get([b"layout" + source.key])[0], bytes):
-            source.layout = _parse_layout(stored)
-        else:
-            source.load()
-            self._cache.put([(b"layout" + source.key, json.dumps(source.layout).encode())])
+    def _get(self, keys: list[bytes]) -> list:
+        """Return the entry of each key, from memory or else from the store, or None."""
+        entries = CACHE.get(Shelf.MEASUREMENTS, keys)
+        if self._store is None or None not in entries:
+            return entries
+        found = dict(zip(keys, entries, strict=True))
+        stored = self._store.get([key for key, entry in found.items() if entry is None])
+        CACHE.put(Shelf.MEASUREMENTS, stored)
+        return list(map((found | stored).get, keys))
+
+    def _put(self, keys: list[bytes], entries: Iterable[Entry]) -> None:
+        made = dict(zip(keys, entries, strict=True))
+        CACHE.put(Shelf.MEASUREMENTS, made)
+        self.made |= made
+
+    def _find_layouts(self, sources: list[Source]) -> None:
+        keys = {each: b"layout" + each.key for each in sources if not each.is_quick_to_load}
+        for source, stored in zip(keys, self._get(list(keys.values())), strict=True):
+            source.layout = stored and _parse_layout(stored)
+        unread = [source for source in sources if source.layout is None]
+        if unread and not self.may_read:
+            raise NotClaimed
+        for source in unread:
+            try:
+                source.load()
+            except Exception as error:
+                self.set_aside(source, error)
+        if read := [source for source in unread if source.layout and source in keys]:
+            self._put([keys[each] for each in read], [_layout_text(each.layout) for each in read])
 
     def _table(self, measurement: Measurement, alike: list[Source]) -> np.ndarray:
         columns, settings, plan = measurement
@@ -138,13 +165,11 @@ class Chunk:
             return list(scan.function(self.stack(alike), *scan.settings))
         name = settings_key(scan.function, *scan.settings)
         keys = [name + source.key for source in alike]
-        pieces = self._cache.get(keys)
+        pieces = self._get(keys)
         if missing := [place for place, piece in enumerate(pieces) if piece is None]:
             made = scan.function(self.stack([alike[place] for place in missing]), *scan.settings)
             new = [tuple(map(_own_copy, arrays)) for arrays in made]
-            self._cache.put(
-                [(keys[place], piece) for place, piece in zip(missing, new, strict=True)]
-            )
+            self._put([keys[place] for place in missing], new)
             for place, piece in zip(missing, new, strict=True):
                 pieces[place] = piece
         return pieces
@@ -165,6 +190,11 @@ def _own_copy(array: np.ndarray) -> np.ndarray:
     array = np.asarray(array)
     is_part = array.base is not None and getattr(array.base, "nbytes", None) != array.nbytes
     return frozen(array.copy() if is_part else array).reshape(array.shape)
+
+
+@lru_cache(maxsize=256)
+def _layout_text(layout: Layout) -> bytes:
+    return json.dumps(layout).encode()
 
 
 @lru_cache(maxsize=256)

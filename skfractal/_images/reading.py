@@ -17,6 +17,7 @@ from skfractal._images import pixel_sizes
 from skfractal._images.arrays import MAX_BANDS, as_array, with_bands_last, without_alpha
 from skfractal._images.faults import blaming
 from skfractal._images.files import ImageFile
+from skfractal._images.keys import array_key, layout_seed, settings_key
 from skfractal._images.margins import may_have_margin, without_margin
 from skfractal._images.picture import Picture, View, as_path_or_bytes, is_file
 from skfractal._images.regions import region_key, with_mask_of, within_region
@@ -27,9 +28,7 @@ from skfractal._kernels.brightness import brightness, has_colour
 from skfractal._kernels.normalization import Normalization
 from skfractal._kernels.stack import Stack, check_pixel_count, frozen
 from skfractal._raster import PixelSize, Raster
-from skfractal._runtime.cache import MEMORY
-from skfractal._runtime.keys import array_key, layout_seed, settings_key
-from skfractal._runtime.memory import Shelf
+from skfractal._runtime.cache import CACHE, Shelf
 from skfractal.io._checks import Crop
 
 _SMALL = 2**14  # so few values are read sooner than their layout is looked up
@@ -125,16 +124,16 @@ class Source:
 
     def open(self, reading_key: bytes) -> None:
         """Find its key. Arrays are known by their values, as is what a user's function returns."""
-        if self._seed is not None and MEMORY.size:
+        if self._seed is not None and CACHE.size:
             self.key = reading_key + xxh3_128_digest(self.image, self._seed)  # type: ignore[arg-type]
             return
         if self._seed is None and self.reading.function is not None:
-            if self.file is not None and MEMORY.size:
+            if self.file is not None and CACHE.size:
                 self.file.key()  # so that its decoded pixels are cached
             self._raster = _preprocessed(self.read(with_alpha=True), self.reading)
         elif self._seed is None and self.file is None:
             self._raster = self.read()
-        self.key = reading_key + self._content_key() if MEMORY.size else os.urandom(16)
+        self.key = reading_key + self._content_key() if CACHE.size else os.urandom(16)
 
     def close(self) -> None:
         """Let go of any pixels that were read."""
@@ -158,7 +157,7 @@ class Source:
         """Read and prepare an open image, and note its ``stack`` and its ``layout``."""
         if self.stack is None:
             if self._is_costly:
-                self.stack = MEMORY.fetch(Shelf.PIXELS, self.key, self._prepare)
+                self.stack = CACHE.fetch(Shelf.PIXELS, self.key, self._prepare)
             else:
                 self.stack = self._prepare()
             self.layout = self.layout or layout_of(self.stack)
@@ -231,6 +230,7 @@ class Source:
 
 def read_raster(image: object, reading: Reading) -> Raster:
     """Read one image as an estimator would, with every pixel still in its place."""
+    CACHE.start_call(fits=False)
     shape = reading.image_shape
     with blaming("The image cannot be used"):
         if shape is not None and not (is_file(image) or isinstance(image, Picture | Raster)):

@@ -5,11 +5,11 @@ from PIL import Image
 
 from skfractal._images.arrays import as_array, with_bands_last, without_alpha
 from skfractal._images.files import ImageFile
+from skfractal._images.keys import array_key
 from skfractal._images.shapes import negative
 from skfractal._kernels.brightness import brightness
 from skfractal._raster import Raster, in_any_band, with_mask
-from skfractal._runtime.keys import array_key
-from skfractal._runtime.memory import Shelf
+from skfractal._runtime.cache import Shelf
 
 
 def region_key(region: object) -> bytes:

@@ -2,23 +2,24 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
-from itertools import compress, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from skfractal._images.faults import Fault
-from skfractal._images.measuring import Chunk, Measurement
+from skfractal._images.measuring import Chunk, Measurement, NotClaimed
 from skfractal._images.picture import Picture
 from skfractal._images.reading import Reading, Source
 from skfractal._images.stacking import Layout
 from skfractal._kernels.stack import Stack
 from skfractal._raster import PixelSize
-from skfractal._runtime.cache import PROCESS, open_measurements
+from skfractal._runtime.cache import CACHE
 from skfractal._runtime.parallel import count_workers, run_tasks
+from skfractal._runtime.store import Store
 
 # A chunk is long enough to hide the cost of a call, and short enough for the processor's cache.
 _CHUNK_BYTES = 2**20
@@ -26,6 +27,8 @@ _CHUNK_IMAGES = 512
 _CHUNKS_PER_WORKER = 4
 # How long to wait for another process, in seconds, before doing its work again.
 _PATIENCE, _PATIENCE_PER_BYTE = 5.0, 1e-7
+_POLL = 0.002
+_PATCH_BYTES = 2**14  # arrays up to this size are measured sooner than workers could share them
 
 
 class Job(NamedTuple):
@@ -48,6 +51,9 @@ class Found(NamedTuple):
     results: dict
 
 
+Outcome = tuple[Found, dict[int, Fault]]
+
+
 class Runner:
     """The images of one call. Those in a list are all checked before any long work."""
 
@@ -56,16 +62,17 @@ class Runner:
         images: Iterable[object],
         reading: Reading,
         *,
+        fits: bool = False,
         skip_faults: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        PROCESS.follow_parent()
         self.images, self._reading = images, reading
         self._skip_faults, self._verbose = skip_faults, verbose
         self._has_patches = not (reading.function or reading.normalization or reading.pixel_size)
         self.n_images = len(images) if isinstance(images, Sequence) else 0
         """For an iterator, how many it has given so far."""
+        CACHE.start_call(fits=fits and self.n_images != 1)  # one image is a request, not a search
         self._n_workers = 1 if self.n_images == 1 else count_workers(n_jobs)
         self.faults: dict[int, Fault] = {}
         self.pixel_sizes: dict[int, PixelSize] = {}
@@ -111,8 +118,10 @@ class Runner:
         """Do a job on all the images or on some. With ``keep``, their pixels stay in memory."""
         total = Found({}, {}, {}, {})
         for found in self.stream(job, places, keep=keep):
-            for gathered, more in zip(total, found, strict=True):
-                gathered.update(more)
+            total.layouts.update(found.layouts)
+            total.rows.update(found.rows)
+            total.provisional_rows.update(found.provisional_rows)
+            total.results.update(found.results)
         return total
 
     def stream(
@@ -126,9 +135,7 @@ class Runner:
         progress = tqdm(total=self.n_images or None, unit="image") if shows_progress else None
         waiting = self.sources(places)
         for waits in (not isinstance(self.images, Sequence), True):
-            task = partial(
-                _run_chunk, job, self._reading.key(), self._reading.keeps_bands, waits, keep
-            )
+            task = partial(_run_chunk, job, self._reading, waits, keep)
             put_off: list[int] = []
             with closing(run_tasks(task, self._chunks(waiting), self._n_workers)) as outcomes:
                 for found, faults, busy, n_done in outcomes:
@@ -184,39 +191,68 @@ def as_table(rows: Iterable[bytes]) -> np.ndarray:
 
 
 def _run_chunk(
-    job: Job, reading_key: bytes, keeps_bands: bool, waits: bool, keep: bool, sources: list[Source]
+    job: Job, reading: Reading, waits: bool, keep: bool, sources: list[Source]
 ) -> tuple[Found, dict[int, Fault], list[int], int]:
     """Return the results, the faults, the places that were put off, and how many were done."""
-    with open_measurements() as cache:
-        chunk, busy = Chunk([], cache, keeps_bands), []
-        for source in sources:
-            try:
-                if not source.key:
-                    source.open(reading_key)
-                chunk.sources.append(source)
-            except Exception as error:
-                chunk.set_aside(source, error)
-        if cache.is_shared:
-            patience = _PATIENCE + _PATIENCE_PER_BYTE * sum(each.nbytes for each in sources)
-            deadline = time.monotonic() + (patience if waits else 0)
-            is_ours = cache.claim([source.key for source in chunk.sources], deadline)
-            if not waits:
-                busy = [s.index for s, ours in zip(chunk.sources, is_ours, strict=True) if not ours]
-                chunk.sources = list(compress(chunk.sources, is_ours))
-
-        found = Found({}, {}, {}, {})
-        if job.measurement is not None:
-            found.rows.update(chunk.rows(job.measurement))
-        if job.layout or job.function:
-            sound = [source for source in chunk.sources if source.index not in chunk.faults]
-            for layout, alike in chunk.by_layout(sound).items():
-                found.layouts.update(dict.fromkeys([source.index for source in alike], layout))
-                if job.function is not None:
-                    found.results.update(chunk.results(job.function, alike))
-        faults = dict(chunk.faults)
-        if job.provisional is not None:
-            found.provisional_rows.update(chunk.rows(job.provisional))
+    is_patches = not any(each.file or each.nbytes > _PATCH_BYTES for each in sources)
+    store, adds = (None, False) if is_patches and not CACHE.settings.folder else CACHE.store()
+    chunk, reading_key = Chunk([], store, reading.keeps_bands), reading.key()
+    for source in sources:
+        try:
+            if not source.key:
+                source.open(reading_key)
+            chunk.sources.append(source)
+        except Exception as error:
+            chunk.set_aside(source, error)
+    # What a job's function returns is never cached, so waiting for others would gain nothing.
+    if store is not None and adds and job.function is None:
+        outcome = _share_job(job, chunk, store, waits, keep)
+    else:
+        outcome = _do_job(job, chunk)
     if not keep:
         for source in sources:
             source.close()
-    return found, faults, busy, len(sources) - len(busy)
+    if outcome is None:
+        return Found({}, {}, {}, {}), {}, [source.index for source in sources], 0
+    return *outcome, [], len(sources)
+
+
+def _share_job(job: Job, chunk: Chunk, store: Store, waits: bool, keep: bool) -> Outcome | None:
+    """Do a job from the store, or else claim the images first. Return None if it is put off."""
+    patience = _PATIENCE + _PATIENCE_PER_BYTE * sum(each.nbytes for each in chunk.sources)
+    keys, deadline = [source.key for source in chunk.sources], time.monotonic() + patience
+    chunk.may_read = False
+    try:
+        while True:
+            with suppress(NotClaimed):
+                return _do_job(job, chunk)
+            chunk.may_read = store.claim(keys, force=time.monotonic() > deadline)
+            if not chunk.may_read:
+                if not waits:
+                    return None
+                time.sleep(_POLL)
+    finally:
+        if chunk.made:
+            store.put(chunk.made)
+        if chunk.may_read and not keep:  # kept pixels are about to be measured here
+            store.release_claims()
+
+
+def _do_job(job: Job, chunk: Chunk) -> Outcome:
+    found = Found({}, {}, {}, {})
+    if job.measurement is not None:
+        found.rows.update(chunk.rows(job.measurement))
+    if job.layout or job.function:
+        sound = [source for source in chunk.sources if source.index not in chunk.faults]
+        for layout, alike in chunk.by_layout(sound).items():
+            found.layouts.update(dict.fromkeys([source.index for source in alike], layout))
+            if job.function is not None:
+                found.results.update(chunk.results(job.function, alike))
+    faults = chunk.faults
+    if job.provisional is not None:
+        chunk.faults = dict(faults)
+        try:
+            found.provisional_rows.update(chunk.rows(job.provisional))
+        finally:
+            chunk.faults = faults
+    return found, faults

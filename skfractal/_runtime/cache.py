@@ -1,154 +1,219 @@
-"""The cache, through which refitting an estimator, in any process, repeats no work."""
+"""The cache, through which refitting an estimator, in any process, repeats no work.
 
+Each process has entries in its own memory. Workers also share a ``Store``, in a private temporary
+folder that is named after their parent. The parent writes its settings there, for them to follow.
+"""
+
+import atexit
 import json
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from math import prod
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from enum import IntEnum
+from functools import lru_cache
+from hashlib import sha256
+from multiprocessing import current_process, parent_process
 from pathlib import Path
-from typing import Any
+from random import Random
+from shutil import rmtree
+from tempfile import gettempdir
+from typing import Any, NamedTuple, TypeVar
+from uuid import uuid4
 
 import numpy as np
+import psutil
+from cachetools import RRCache
 
 from skfractal._parameters import check_number
-from skfractal._runtime import sharing
-from skfractal._runtime.memory import Memory, Shelf
-from skfractal._runtime.shared_file import PREAMBLE, SharedFile
-from skfractal._runtime.sharing import Settings
+from skfractal._runtime import lock_that_survives_fork
+from skfractal._runtime.store import Store, private_status
+
+T = TypeVar("T")
 
 DEFAULT_SIZE = 2**30
-_ALIGNMENT = 16
-# joblib restarts a worker that grows by 300 MB. Its measurements are in the shared file anyway.
+# joblib restarts a worker that grows by 300 MB. Its measurements are in the store anyway.
 _MOST_IN_A_WORKER = 2**27
-
-Entry = bytes | tuple[np.ndarray, ...]
-
-
-class Measurements:
-    """The measurements of this process and, behind them, those in a shared file."""
-
-    def __init__(self, shared: SharedFile | None = None, *, contribute: bool = True) -> None:
-        self._shared = shared
-        self._contributes_to = shared if contribute else None
-        self.is_shared = self._contributes_to is not None
-
-    def get(self, keys: list[bytes]) -> list[Entry | None]:
-        entries = MEMORY.get(Shelf.MEASUREMENTS, keys)
-        if self._shared is not None:
-            for index, key in enumerate(keys):
-                if entries[index] is None and (stored := self._shared.get(key)) is not None:
-                    entries[index] = _unpack(stored)
-                    MEMORY.put(Shelf.MEASUREMENTS, [(key, entries[index])])
-        return entries
-
-    def put(self, items: list[tuple[bytes, Entry]]) -> None:
-        MEMORY.put(Shelf.MEASUREMENTS, items)
-        if self._contributes_to is not None and items:
-            self._contributes_to.put([(key, _pack(entry)) for key, entry in items])
-
-    def claim(self, keys: list[bytes], deadline: float = 0.0) -> list[bool]:
-        """Tell for each key whether it is left to this process, or another is at work on it."""
-        if self._contributes_to is None:
-            return [True] * len(keys)
-        return [self._contributes_to.claim(key, deadline) for key in keys]
+# Until a fit follows them, calls keep only so many bytes, or else what the latest few added.
+_MOST_WITHOUT_A_FIT, _LATEST_CALLS = 2**25, 2
+_SCORING_CALLS = 16  # so soon after a fit, a worker is in a search and not serving requests
+_OVERHEAD = 400  # bytes, for a key and its places in the tables, or for an array's header
+_RESERVED_SHARES = 0.0, 0.375, 0.625  # of each shelf
+_LOCK = lock_that_survives_fork()
 
 
-class _Process:
-    """This process's settings, and the memory files of itself and of its parent."""
+class Shelf(IntEnum):
+    """What an entry holds, from the least worth keeping, byte for byte, to the most."""
+
+    DECODED = 0
+    """A file's pixels before they are resampled or normalised."""
+    PIXELS = 1
+    MEASUREMENTS = 2
+
+
+class Settings(NamedTuple):
+    """What a user has said about the cache."""
+
+    size: int
+    folder: str | None
+    author: int = 0
+    """The process that last changed them, if any has."""
+    generation: str = "first"
+    """New with each change, so that workers notice it."""
+
+
+class Cache:
+    """Shelves that share one budget of bytes; each may borrow what the others leave unused.
+
+    Entries leave at random. A search scans its images in order again and again, and evicting the
+    least recently used would always drop just the one that is needed next.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.parents_link: str | None = None
-        self._followed: int | None = None
-        self._is_following = False
-        self._apply(settings)
+        self._followed, self._n_calls_since_fit, self._n_calls = settings, _SCORING_CALLS, 0
+        self._restart(settings)
+
+    def _restart(self, settings: Settings) -> None:
+        with _LOCK:
+            self.settings, self.size, self._owner = settings, settings.size, settings.author
+            self._shelves: list[RRCache] = [
+                RRCache(self.size, Random(0).choice, _size_of) for _ in Shelf
+            ]
+            self._since_fit: deque[tuple[int, Shelf, list[Hashable], float]] = deque()
+            self._n_bytes_since_fit = 0.0
+
+    @property
+    def n_bytes(self) -> float:
+        return sum([shelf.currsize for shelf in self._shelves])
+
+    @property
+    def is_in_search(self) -> bool:
+        return self._n_calls_since_fit < _SCORING_CALLS
+
+    def get(self, shelf: Shelf, keys: Iterable[Hashable]) -> list[Any]:
+        """Return the entry of each key, or None."""
+        with _LOCK:
+            return list(map(self._shelves[shelf].get, keys))
+
+    def put(self, shelf: Shelf, entries: dict) -> None:
+        with _LOCK:
+            held, n_bytes_before = self._shelves[shelf], self._shelves[shelf].currsize
+            with suppress(ValueError):  # an entry is larger than the whole cache
+                held.update(entries)
+            if self._n_calls_since_fit and (n_bytes := held.currsize - n_bytes_before):
+                self._since_fit.append((self._n_calls, shelf, list(entries), n_bytes))
+                self._n_bytes_since_fit += n_bytes
+            while self.n_bytes > self.size:
+                shares = zip(self._shelves, _RESERVED_SHARES, strict=True)
+                next(each for each, share in shares if each.currsize > share * self.size).popitem()
+
+    def fetch(self, shelf: Shelf, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return what is stored under ``key``, computing and storing it if need be."""
+        (entry,) = self.get(shelf, [key])
+        if entry is None:
+            self.put(shelf, {key: (entry := compute())})
+        return entry
+
+    def start_call(self, *, fits: bool) -> None:
+        """Catch up with the parent process, and drop what old requests to a service have left."""
+        _sweep()
+        if parent := parent_process():
+            with suppress(OSError, ValueError, TypeError):
+                private_status(folder := _temporary_folder(parent.pid))
+                self.follow(Settings(*json.loads((folder / "settings.json").read_bytes())))
+        self._owner = self.settings.author or (parent or current_process()).pid
+        if self._owner != os.getpid():
+            self.size = min(self.size, _MOST_IN_A_WORKER)
+        with _LOCK:
+            self._n_calls_since_fit = 0 if fits else self._n_calls_since_fit + 1
+            if fits:
+                self._since_fit, self._n_bytes_since_fit = deque(), 0.0
+            elif self._since_fit:  # only calls that add something are counted
+                self._n_calls = self._since_fit[-1][0] + 1
+            while (
+                self._n_bytes_since_fit > _MOST_WITHOUT_A_FIT
+                and self._since_fit[0][0] < self._n_calls - _LATEST_CALLS
+            ):
+                _, shelf, keys, n_bytes = self._since_fit.popleft()
+                self._n_bytes_since_fit -= n_bytes
+                for key in keys:
+                    self._shelves[shelf].pop(key, None)
+
+    def store(self) -> tuple[Store | None, bool]:
+        """Return the store to look in, if there is one, and whether to add to it."""
+        size, folder, _, generation = self.settings
+        if size and folder is not None:
+            return _store_at(Path(folder, "skfractal.cache"), size), True
+        if size and self.is_in_search:
+            with suppress(OSError):  # there is no temporary folder
+                path = _temporary_folder(self._owner) / f"{generation}.cache"
+                if (is_worker := self._owner != os.getpid()) or path.exists():
+                    _make_private(path.parent)
+                    return _store_at(path, size), is_worker
+        return None, False
+
+    def follow(self, settings: Settings) -> None:
+        """Take over the settings of the program that this process works for, if they are new."""
+        if settings != self._followed:
+            self._followed = settings
+            self._restart(settings)
 
     def change(self, **changes: Any) -> None:
-        """Change some settings or none, and start a new memory file, which workers notice.
-
-        A worker that does so goes its own way, until its parent next makes a change.
-        """
-        self.follow_parent()
-        self.parents_link, self._is_following = None, False
-        if self.own_file is not None:
-            sharing.close_memory_file(self.own_file)
-        self._apply(self.settings._replace(**changes))
-
-    def _apply(self, settings: Settings) -> None:
-        self.settings = settings
-        MEMORY.resize(settings.size)
-        self.own_file = sharing.create_memory_file(settings)
-
-    def follow_parent(self) -> None:
-        """In a worker, take over the parent's settings, and forget what the parent forgot."""
-        link = sharing.find_parents_file()
-        if link is not None:
-            with suppress(OSError, ValueError):
-                identity, settings = sharing.read_settings(link)
-                if identity != self._followed:
-                    self._followed, self._is_following, self.settings = identity, True, settings
-                    MEMORY.clear()
-                    MEMORY.resize(min(settings.size, _MOST_IN_A_WORKER))
-        self.parents_link = link if self._is_following else None
-
-    def open_shared(self) -> tuple[int, bool] | None:
-        """Return the descriptor of the file to use, and whether to add to it."""
-        size, folder = self.settings
-        if folder is not None and os.name == "posix":
-            with suppress(OSError):
-                return sharing.open_folder_file(folder, size), True
-        with suppress(OSError):  # another thread may just have closed the file
-            if self.parents_link is not None:
-                return sharing.open_memory_file(self.parents_link), True
-            own = self.own_file
-            if own is not None and os.fstat(own).st_size > PREAMBLE:
-                # It is for what workers measure; this process has its own memory.
-                return sharing.open_memory_file(f"/proc/self/fd/{own}"), False
-        return None
+        """Start afresh, and tell the workers. A worker that does so goes its own way."""
+        self.start_call(fits=False)
+        self._restart(self.settings._replace(**changes, author=os.getpid(), generation=uuid4().hex))
+        with suppress(OSError):
+            rmtree(folder := _temporary_folder(os.getpid()), ignore_errors=True)
+            _make_private(folder)
+            (folder / "settings.json").write_text(json.dumps(self.settings))
 
 
-MEMORY = Memory(0)
-PROCESS = _Process(
+def _size_of(entry: object) -> int:
+    if type(entry) is bytes:
+        return len(entry) + _OVERHEAD
+    parts = entry if isinstance(entry, tuple) else [entry]
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    masks = [array.mask for array in arrays if hasattr(array, "mask")]
+    return sum(array.nbytes + _OVERHEAD for array in arrays + masks) + 4 * _OVERHEAD
+
+
+def _temporary_folder(pid: int | None) -> Path:
+    """Name a program's folder. Only its own workers inherit the random key that goes into it."""
+    digest = sha256(b"skfractal" + current_process().authkey).hexdigest()[:16]
+    return Path(gettempdir(), f"skfractal-cache-{pid}-{digest}")
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(0o700, exist_ok=True)
+    private_status(folder)
+
+
+@atexit.register
+def _remove_own_folder() -> None:
+    with suppress(OSError):
+        rmtree(_temporary_folder(os.getpid()))
+
+
+@lru_cache(maxsize=1)
+def _sweep() -> None:
+    """Remove, once, the folders of programs that were killed."""
+    with suppress(OSError):
+        for folder in Path(gettempdir()).glob("skfractal-cache-*-*"):
+            with suppress(OSError, ValueError, OverflowError):
+                pid = int(folder.name.split("-")[2])
+                is_reused = pid == os.getpid() and folder != _temporary_folder(pid)
+                if (is_reused or not psutil.pid_exists(pid)) and private_status(folder):
+                    rmtree(folder)
+
+
+_store_at = lru_cache(maxsize=1)(Store)
+CACHE = Cache(
     Settings(
         int(os.environ.get("SKFRACTAL_CACHE_SIZE", DEFAULT_SIZE)),
         os.environ.get("SKFRACTAL_CACHE_FOLDER") or None,
     )
 )
-
-
-@contextmanager
-def open_measurements() -> Iterator[Measurements]:
-    """Give access to all that has been measured. Claims last until the block ends."""
-    opened = PROCESS.open_shared() if MEMORY.size else None
-    if opened is None:
-        yield Measurements()
-        return
-    shared = SharedFile(opened[0], PROCESS.settings.size)
-    try:
-        yield Measurements(shared, contribute=opened[1])
-    finally:
-        shared.close()
-
-
-def _pack(entry: Entry) -> bytes:
-    """Write a line that lists the arrays, and then their values. Plain bytes get an empty line."""
-    if isinstance(entry, bytes):
-        return b"\n" + entry
-    layouts = json.dumps([(array.dtype.str, array.shape) for array in entry]).encode() + b"\n"
-    parts = [layouts, *(array.tobytes() for array in entry)]
-    return b"".join(piece for part in parts for piece in (part, bytes(-len(part) % _ALIGNMENT)))
-
-
-def _unpack(stored: bytes) -> Entry:
-    end = stored.index(b"\n") + 1
-    if end == 1:
-        return stored[1:]
-    arrays = []
-    for dtype, shape in json.loads(stored[:end]):
-        start = end + -end % _ALIGNMENT
-        arrays.append(np.frombuffer(stored, dtype, prod(shape), start).reshape(shape))
-        end = start + arrays[-1].nbytes
-    return tuple(arrays)
 
 
 def clear_cache() -> None:
@@ -162,12 +227,11 @@ def clear_cache() -> None:
     >>> import skfractal
     >>> skfractal.clear_cache()
     """
-    MEMORY.clear()
-    PROCESS.change()
+    CACHE.change()
 
 
 def set_cache_size(n_bytes: int) -> None:
-    """Set how much the cache may hold, here and in this program's workers.
+    """Set how much the cache may hold, here and in this program's workers, and empty it.
 
     Parameters
     ----------
@@ -181,12 +245,12 @@ def set_cache_size(n_bytes: int) -> None:
     >>> skfractal.set_cache_size(2**30)
     """
     check_number(n_bytes, "n_bytes", 0)
-    PROCESS.change(size=int(n_bytes))
+    CACHE.change(size=int(n_bytes))
     os.environ["SKFRACTAL_CACHE_SIZE"] = str(int(n_bytes))  # processes started later inherit it
 
 
 def set_cache_folder(folder: str | os.PathLike[str] | None) -> None:
-    """Keep measurements in a folder, so that the next run starts warm. Not on Windows.
+    """Keep measurements in a folder, so that the next run starts warm.
 
     They go into one private file, no larger than the cache's size, which may be deleted at any
     time. Entries that are damaged, or from another version, are not used.
@@ -205,11 +269,10 @@ def set_cache_folder(folder: str | os.PathLike[str] | None) -> None:
     ...     skfractal.set_cache_folder(None)
     """
     path = None if folder is None else str(Path(folder).expanduser().resolve())
-    if path is not None and MEMORY.size:
-        try:
-            os.close(sharing.open_folder_file(path, MEMORY.size))
-        except (OSError, AttributeError) as error:  # Windows lacks the calls
-            warnings.warn(f"Measurements cannot be kept in {path}: {error}", stacklevel=2)
-    MEMORY.clear()  # what is only in memory would never reach the folder
-    PROCESS.change(folder=path)
+    CACHE.change(folder=path)
     os.environ["SKFRACTAL_CACHE_FOLDER"] = path or ""
+    if path is not None and (store := CACHE.store()[0]):
+        try:
+            store.create()
+        except OSError as error:
+            warnings.warn(f"Measurements cannot be kept in {path}: {error}", stacklevel=2)

@@ -1,7 +1,8 @@
 """Run tasks on threads, or on whichever joblib backend the user has chosen."""
 
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from sklearn import config_context, get_config
 
-from skfractal._runtime.cache import MEMORY, PROCESS
+from skfractal._runtime.cache import CACHE, Settings
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,14 +34,26 @@ def run_tasks(
     backend = _chosen_backend()
     if not hasattr(backend, "nesting_level") or getattr(backend, "uses_threads", False):
         # joblib polls its threads every 10 ms, which is longer than a cached call takes in all.
-        with ThreadPoolExecutor(n_workers) as pool:
-            yield from pool.map(partial(_in_thread, get_config(), function), tasks)
+        yield from _on_threads(partial(_configured, get_config(), function), tasks, n_workers)
     else:
         streams = getattr(backend, "supports_return_generator", False)
-        run = delayed(partial(_in_process, MEMORY.size, get_config(), function))
-        yield from Parallel(n_workers, return_as="generator" if streams else "list")(
-            map(run, tasks)
-        )
+        run = partial(_in_process, CACHE.settings, CACHE.is_in_search, get_config(), function)
+        parallel = Parallel(n_workers, return_as="generator" if streams else "list")
+        yield from parallel(map(delayed(run), tasks))
+
+
+def _on_threads(function: Callable[[T], R], tasks: Iterable[T], n_workers: int) -> Iterator[R]:
+    """Keep only a few tasks in flight, since forming one may read its images."""
+    pool, running = ThreadPoolExecutor(n_workers), deque[Future[R]]()
+    try:
+        for task in tasks:
+            running.append(pool.submit(function, task))
+            if len(running) > 2 * n_workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _chosen_backend() -> Any:
@@ -58,13 +71,12 @@ def _in_dask_task(backend: Any) -> bool:
     return False
 
 
-def _in_thread(config: dict[str, Any], function: Callable[[T], R], task: T) -> R:
+def _configured(config: dict, function: Callable[[T], R], task: T) -> R:
     with config_context(**config):
         return function(task)
 
 
-def _in_process(cache_size: int, config: dict[str, Any], function: Callable[[T], R], task: T) -> R:
-    PROCESS.follow_parent()
-    if PROCESS.parents_link is None:  # a cluster's workers are not the caller's children
-        MEMORY.resize(cache_size)
-    return _in_thread(config, function, task)
+def _in_process(cache: Settings, fits: bool, config: dict, work: Callable[[T], R], task: T) -> R:
+    CACHE.follow(cache)  # a cluster's workers are not the caller's children
+    CACHE.start_call(fits=fits)
+    return _configured(config, work, task)

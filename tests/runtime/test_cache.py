@@ -1,5 +1,6 @@
 import os
 import pickle
+import random
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +17,8 @@ import skfractal as sf
 from skfractal._images import files
 from skfractal._images.measuring import Chunk, Measurement
 from skfractal._kernels import normalization
-from skfractal._runtime import keys
-from skfractal._runtime.cache import MEMORY
-from skfractal._runtime.memory import Memory, Shelf
+from skfractal._runtime import cache
+from skfractal._runtime.cache import CACHE, Cache, Settings, Shelf
 from skfractal.features._base import FeatureExtractor
 
 pytestmark = pytest.mark.usefixtures("cold_cache")
@@ -79,7 +79,7 @@ def test_fit_transform_reads_once_even_with_the_cache_off(calls, tmp_path):
     sf.GeneralizedDimensions().fit_transform(saved(LARGE, tmp_path))
     assert calls["decode"] == 6
     assert set(calls.values()) == {6}
-    assert MEMORY.n_bytes == 0
+    assert CACHE.n_bytes == 0
 
 
 def test_results_are_the_same_with_the_cache_cold_warm_full_or_off(tmp_path):
@@ -88,7 +88,7 @@ def test_results_are_the_same_with_the_cache_cold_warm_full_or_off(tmp_path):
     for size in (2**30, 100_000, 5000, 0):
         sf.set_cache_size(size)
         assert_array_equal(everything().fit_transform(X), cold)
-        assert MEMORY.n_bytes <= size
+        assert CACHE.n_bytes <= size
 
 
 def test_threads_can_share_a_cache_that_is_too_small():
@@ -97,7 +97,7 @@ def test_threads_can_share_a_cache_that_is_too_small():
     with ThreadPoolExecutor(4) as pool:
         for found in pool.map(lambda _: everything().fit_transform(STACK), range(8)):
             assert_array_equal(found, expected)
-    assert 0 < MEMORY.n_bytes <= 150_000
+    assert 0 < CACHE.n_bytes <= 150_000
 
 
 def uncached(extractor, X):
@@ -125,16 +125,16 @@ def test_the_same_bytes_in_another_shape_or_dtype_are_another_image():
 @pytest.mark.parametrize("stamps", ["coarse", "trusted"])
 def test_an_overwritten_file_of_the_same_size_and_date_is_read_again(stamps, tmp_path, monkeypatch):
     extractor, (path,) = sf.GeneralizedDimensions(), saved(STACK[:1], tmp_path, ".bmp")
-    first, dates = keys.file_stamp(str(path)), path.stat()
+    first, dates = files.file_stamp(str(path)), path.stat()
     if stamps == "coarse":  # a file system whose clock has not moved
         monkeypatch.setattr(files, "file_stamp", lambda _: first)
-        monkeypatch.setattr(keys.time, "time_ns", lambda: first.changed)
+        monkeypatch.setattr(files.time, "time_ns", lambda: first.changed)
     else:
-        monkeypatch.setattr(keys, "_SETTLING_NS", -(10**12))
+        monkeypatch.setattr(files, "_SETTLING_NS", -(10**12))
     extractor.fit_transform([path])
     saved(STACK[1:2], tmp_path, ".bmp")
     os.utime(path, ns=(dates.st_atime_ns, dates.st_mtime_ns))
-    while stamps == "trusted" and keys.file_stamp(str(path)) == first:
+    while stamps == "trusted" and files.file_stamp(str(path)) == first:
         os.utime(path, ns=(dates.st_atime_ns, dates.st_mtime_ns + (os.name == "nt") * 100))
     assert_array_equal(extractor.transform([path]), extractor.transform(STACK[1:2]))
 
@@ -193,7 +193,7 @@ def test_a_crop_does_not_keep_the_whole_file_in_memory(tmp_path):
     extractor.fit_transform(paths)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert 4 * 200 * 500 < held < 1.5 * MEMORY.n_bytes
+    assert 4 * 200 * 500 < held < 1.5 * CACHE.n_bytes
 
 
 class Scaled(FeatureExtractor):
@@ -231,24 +231,58 @@ def test_a_function_defined_again_is_another_measurement():
     assert first.key() != second.key()
 
 
-def misses_in_last_scan(cache, shelves, n_items):
+def misses_in_last_scan(memory, shelves, n_items):
     for _ in range(5):
         missed = Counter()
         for key in range(n_items):
             for shelf, size in shelves.items():
                 value = np.empty(size, np.uint8)
-                missed[shelf] += cache.fetch(shelf, key, value.view).base is value
+                missed[shelf] += memory.fetch(shelf, key, value.view).base is value
     return missed
 
 
 def test_a_collection_larger_than_the_cache_still_mostly_hits():
-    missed = misses_in_last_scan(Memory(10**7), {Shelf.MEASUREMENTS: 10**5}, n_items=120)
+    missed = misses_in_last_scan(
+        Cache(Settings(10**7, None)), {Shelf.MEASUREMENTS: 10**5}, n_items=120
+    )
     assert 20 <= missed[Shelf.MEASUREMENTS] < 60
 
 
 def test_pixels_do_not_push_measurements_out():
     shelves = {Shelf.PIXELS: 10**6, Shelf.MEASUREMENTS: 10**4}
-    assert misses_in_last_scan(Memory(10**7), shelves, n_items=200)[Shelf.MEASUREMENTS] == 0
+    assert (
+        misses_in_last_scan(Cache(Settings(10**7, None)), shelves, n_items=200)[Shelf.MEASUREMENTS]
+        == 0
+    )
+
+
+@pytest.mark.parametrize("method", ["transform", "fit_transform"])
+def test_requests_to_a_service_do_not_fill_the_cache(method, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_WITHOUT_A_FIT", 100_000)
+    extractor = sf.Lacunarity().fit(STACK)
+    for path in saved(noise_images(40, (100, 100)), tmp_path):
+        getattr(extractor, method)([path.read_bytes()])
+        assert CACHE.n_bytes < 140_000
+    assert CACHE.n_bytes > 70_000
+
+
+def test_held_out_images_and_repeated_calls_stay_cached_however_large(calls, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_WITHOUT_A_FIT", 1000)
+    paths = saved(LARGE, tmp_path)
+    union = make_union(sf.Lacunarity(), sf.GeneralizedDimensions()).fit(paths[:3])
+    for _ in range(4):
+        union.transform(paths[3:])
+    union.fit(paths[3:])
+    for part in (slice(1), slice(1, 2), slice(2, 3), slice(None)):
+        union.transform(paths[part])
+    assert calls["decode"] == 6
+
+
+def test_evicting_leaves_the_global_random_numbers_alone():
+    sf.set_cache_size(5000)
+    state = random.getstate()
+    sf.Lacunarity().fit_transform(STACK)
+    assert random.getstate() == state
 
 
 @pytest.mark.parametrize("n_bytes", [-1, "1GB", None])

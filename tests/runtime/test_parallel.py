@@ -13,7 +13,8 @@ from samples import noise_images, saved, stays_on_one_thread
 from sklearn.model_selection import GridSearchCV
 
 import skfractal as sf
-from skfractal._runtime.cache import MEMORY
+from skfractal._runtime.cache import CACHE
+from skfractal._runtime.parallel import run_tasks
 
 pytestmark = pytest.mark.usefixtures("cold_cache")
 
@@ -82,15 +83,15 @@ def test_under_dask_only_the_workers_see_pixels(client, tmp_path):
     images = noise_images(12, (200, 200))
     with joblib.parallel_config(backend="dask"):
         sf.Lacunarity().fit_transform(saved(images, tmp_path))
-    held = client.run(lambda: sf._runtime.cache.MEMORY.n_bytes)
+    held = client.run(lambda: sf._runtime.cache.CACHE.n_bytes)
     assert sum(held.values()) > images.nbytes
-    assert MEMORY.n_bytes < images[0].nbytes
+    assert CACHE.n_bytes < images[0].nbytes
 
 
 def test_worker_processes_follow_the_cache_size():
     sf.set_cache_size(12_345)
     extractor = sf.BoxCountingFeatures(
-        r=[1], output="counts", preprocess=lambda _: np.ones((1, sf._runtime.cache.MEMORY.size))
+        r=[1], output="counts", preprocess=lambda _: np.ones((1, sf._runtime.cache.CACHE.size))
     )
     with joblib.parallel_config(backend="loky", n_jobs=2):
         assert_array_equal(extractor.fit_transform(STACK), 12_345)
@@ -101,6 +102,21 @@ def test_n_jobs_uses_threads_but_not_inside_a_parallel_search(backend):
     assert not stays_on_one_thread(2)
     with backend():
         assert all(joblib.Parallel()(joblib.delayed(stays_on_one_thread)(2) for _ in range(2)))
+
+
+def test_threads_are_given_only_a_few_tasks_ahead():
+    tasks = iter(range(100))
+    results = run_tasks(abs, tasks, 2)
+    assert next(results) == 0
+    assert next(tasks) < 10
+    results.close()
+
+
+def test_the_caches_controls_reach_a_clusters_workers(client):
+    sf.set_cache_size(54_321)
+    with joblib.parallel_config(backend="dask"):
+        sf.Lacunarity().fit_transform(STACK)
+    assert 54_321 in client.run(lambda: sf._runtime.cache.CACHE.size).values()
 
 
 def test_scikit_learns_configuration_reaches_the_threads():

@@ -3,10 +3,12 @@
 import os
 import pickle
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -17,14 +19,11 @@ from sklearn.model_selection import GridSearchCV
 
 import skfractal as sf
 from skfractal._images import files, runner
-from skfractal._runtime import shared_file
-from skfractal._runtime.cache import MEMORY, PROCESS, open_measurements
-from skfractal._runtime.shared_file import SharedFile
+from skfractal._runtime import cache, store
+from skfractal._runtime.store import Store
 
-pytestmark = [
-    pytest.mark.usefixtures("cold_cache"),
-    pytest.mark.skipif(sys.platform != "linux", reason="workers share through /proc"),
-]
+pytestmark = pytest.mark.usefixtures("cold_cache")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes or calls")
 
 STACK = noise_images(12, (200, 200))
 
@@ -35,6 +34,10 @@ def decoded(monkeypatch):
     paths, decode = [], files.decode
     monkeypatch.setattr(files, "decode", lambda path, *a: paths.append(path) or decode(path, *a))
     return paths
+
+
+def is_private(file):
+    return os.name != "posix" or (file.stat().st_mode | file.parent.stat().st_mode) & 0o077 == 0
 
 
 def extract(paths):
@@ -72,9 +75,9 @@ def test_a_parallel_search_decodes_each_file_once_in_all(tmp_path):
 def test_running_workers_follow_the_settings_and_forget_with_their_parent():
     def held():
         sf.Lacunarity().fit(STACK[:1])
-        before = sf._runtime.cache.MEMORY.n_bytes
+        before = sf._runtime.cache.CACHE.n_bytes
         sf.Lacunarity().fit_transform(STACK)
-        return sf._runtime.cache.MEMORY.size, before
+        return sf._runtime.cache.CACHE.size, before
 
     sf.set_cache_size(10**6)
     Parallel(2)(delayed(held)() for _ in range(4))
@@ -86,21 +89,57 @@ def test_running_workers_follow_the_settings_and_forget_with_their_parent():
     assert Parallel(2)([delayed(held)()])[0][0] < 200e6  # joblib restarts workers that grow
 
 
-def test_a_worker_that_clears_its_cache_starts_cold():
-    def is_shared():
-        sf.Lacunarity().fit(STACK[:1])
-        with sf._runtime.cache.open_measurements() as cache:
-            return cache.is_shared
+def test_a_worker_that_clears_its_cache_goes_its_own_way():
+    def adds_to_the_store():
+        sf.Lacunarity().fit(STACK[:2])
+        return sf._runtime.cache.CACHE.store()[1]
 
     def around_clearing():
-        return is_shared(), sf.clear_cache() or is_shared()
+        return adds_to_the_store(), sf.clear_cache() or adds_to_the_store()
 
     assert Parallel(2)([delayed(around_clearing)()]) == [(True, False)]
 
 
-def test_what_is_shared_is_private_and_has_no_name():
-    status = os.fstat(PROCESS.own_file)
-    assert (status.st_mode & 0o777, status.st_nlink) == (0o600, 0)
+def test_after_clearing_no_worker_trusts_a_stamp_that_it_has_seen(tmp_path):
+    """On Windows a file can be overwritten without a trace in its stamp."""
+
+    def measure(paths):
+        from skfractal._images import files
+
+        real, files.file_stamp = files.file_stamp, lambda path: files.FileStamp(path, 0, 0, 0, 0)
+        try:
+            return sf.Lacunarity().fit_transform(paths)
+        finally:
+            files.file_stamp = real
+
+    for images in (STACK[:2], STACK[2:4]):
+        paths = saved(images, tmp_path, ".bmp")
+        sf.clear_cache()
+        for found in Parallel(2)(delayed(measure)(paths) for _ in range(6)):
+            assert_array_equal(found, sf.Lacunarity().fit_transform(images))
+
+
+def test_what_workers_share_is_private_and_goes_when_it_is_cleared():
+    Parallel(2)([delayed(sf.Lacunarity().fit_transform)(STACK)])
+    (shared,) = cache._temporary_folder(os.getpid()).glob("*.cache")
+    assert is_private(shared)
+    sf.clear_cache()
+    assert not shared.exists()
+
+
+def test_a_killed_programs_folder_is_swept_up_by_the_next_and_a_living_ones_is_not(tmp_path):
+    program = [sys.executable, "-c", "import skfractal; skfractal.clear_cache(); input('\\n')"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+    ) as first:
+        first.stdout.readline()
+        (folder,) = tmp_path.iterdir()
+        subprocess.run(program, input=b"\n", env=environment, check=True)
+        assert list(tmp_path.iterdir()) == [folder]
+        first.kill()
+    subprocess.run(program, input=b"\n", env=environment, check=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_named_folder_starts_the_next_run_warm(tmp_path, decoded, monkeypatch):
@@ -108,7 +147,7 @@ def test_a_named_folder_starts_the_next_run_warm(tmp_path, decoded, monkeypatch)
     sf.set_cache_folder(tmp_path / "cache")
     expected = extract(paths)
     (stored,) = (tmp_path / "cache").iterdir()
-    assert (stored.stat().st_mode | stored.parent.stat().st_mode) & 0o077 == 0
+    assert is_private(stored)
 
     monkeypatch.setattr(pickle, "loads", None)
     sf.clear_cache()
@@ -116,12 +155,14 @@ def test_a_named_folder_starts_the_next_run_warm(tmp_path, decoded, monkeypatch)
     assert len(decoded) == 12
 
     sf.clear_cache()
-    monkeypatch.setattr(shared_file, "_version_seed", lambda: 1)
+    monkeypatch.setattr(store, "_version_seed", lambda: 1)
     assert_array_equal(extract(paths), expected)
     assert len(decoded) == 24
 
 
-@pytest.mark.parametrize("damage", ["bits", "cut", "noise", "deleted", "open to others"])
+@pytest.mark.parametrize(
+    "damage", ["bits", "cut", "noise", "deleted", pytest.param("open to others", marks=posix_only)]
+)
 def test_a_damaged_folder_costs_only_time(damage, tmp_path, decoded):
     paths = saved(STACK, tmp_path)
     sf.set_cache_size(2**23)
@@ -130,7 +171,7 @@ def test_a_damaged_folder_costs_only_time(damage, tmp_path, decoded):
     (stored,) = (tmp_path / "cache").iterdir()
     data = np.fromfile(stored, np.uint8)
     if damage == "bits":
-        data[2**18 + 2**14 :: 7] ^= 1
+        data[2**14 + 2**13 :: 7] ^= 1
     elif damage == "noise":
         data = noise_images(1, data.shape)[0]
     data[: len(data) // 9 if damage == "cut" else None].tofile(stored)
@@ -141,6 +182,26 @@ def test_a_damaged_folder_costs_only_time(damage, tmp_path, decoded):
     sf.clear_cache()
     assert_array_equal(extract(paths), expected)
     assert len(decoded) > 18
+    if damage != "open to others":  # it has mended itself
+        for _ in range(2):
+            sf.clear_cache()
+            decoded.clear()
+            assert_array_equal(extract(paths), expected)
+        assert not decoded
+
+
+def test_no_single_damaged_byte_gives_a_wrong_entry_or_an_error(tmp_path):
+    path, entries = tmp_path / "store", {b"%d" % n: bytes([n]) * 50 for n in range(1, 9)}
+    Store(path, 2**20).put(entries)
+    Store(path, 2**20).claim([b"1"])
+    sound = np.fromfile(path, np.uint8)
+    for place in np.random.default_rng(0).choice(np.flatnonzero(sound), 300):
+        path.touch(0o600)
+        (sound ^ np.uint8(129) * (np.arange(len(sound)) == place)).tofile(path)
+        damaged = Store(path, 2**20)
+        assert damaged.get(list(entries)).items() <= entries.items()
+        damaged.claim([b"1"])
+        damaged.put({b"new": b"entry"})
 
 
 def test_a_full_or_unusable_disk_costs_only_time(tmp_path, monkeypatch):
@@ -150,51 +211,70 @@ def test_a_full_or_unusable_disk_costs_only_time(tmp_path, monkeypatch):
         sf.set_cache_folder(tmp_path / "file" / "cache")
     assert_array_equal(extract(STACK), expected)
 
-    def full(*_):
-        raise OSError(28, "No space left on device")
+    def full(*_, **__):
+        raise sqlite3.OperationalError("database or disk is full")
 
     sf.set_cache_folder(tmp_path / "cache")
-    monkeypatch.setattr(os, "pwrite", full)
+    monkeypatch.setattr(sqlite3, "connect", full)
     assert_array_equal(extract(STACK), expected)
 
 
-def test_the_file_is_bounded_and_never_answers_with_an_overwritten_entry(tmp_path):
-    shared = SharedFile(os.open(tmp_path / "ring", os.O_RDWR | os.O_CREAT), 100_000)
-    entries = {b"%d" % n: bytes([n]) * (1000 + n) for n in range(250)}
-    for item in entries.items():
-        shared.put([item])
-    found = {key: shared.get(key) for key in entries}
-    shared.close()
-    assert (tmp_path / "ring").stat().st_size <= 100_000
-    assert all(entry in (None, entries[key]) for key, entry in found.items())
-    assert 30 < sum(entry is not None for entry in found.values()) < 90
+@pytest.mark.parametrize("length", [1000, 100_000])
+def test_the_file_is_bounded_and_goes_on_taking_entries(length, tmp_path):
+    shared, size = Store(tmp_path / "store", 2**20), 2**20
+    entries = {b"%d" % n: b"%08d" % n * (length // 8) for n in range(3 * size // length)}
+    keys, step = list(entries), max(20_000 // length, 1)
+    for start in range(0, len(keys), step):
+        shared.put({key: entries[key] for key in keys[start : start + step]})
+    found = shared.get(keys)
+    assert (tmp_path / "store").stat().st_size <= size
+    assert found.items() <= entries.items()
+    assert len(found) * length > size / 3
+    assert keys[-1] in found
 
 
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("fate", ["dies", "stalls"])
 def test_a_process_that_dies_or_stalls_holding_a_claim_is_not_waited_for(
     fate, tmp_path, monkeypatch
 ):
-    expected = extract(STACK[:2])
+    def claim_as_the_other_first(self, keys, force):
+        if not answers:
+            with monkeypatch.context() as patch:
+                patch.setattr(os, "getpid", lambda: other.pid)
+                claim(self, keys)
+        elif fate == "dies":
+            other.kill()
+            other.wait()
+        answers.append(claim(self, keys, force=force))
+        return answers[-1]
+
+    expected, claim, answers = extract(STACK[:2]), Store.claim, []
     sf.set_cache_folder(tmp_path)
-    monkeypatch.setattr(runner, "_PATIENCE", 0.1 if fate == signal.SIGSTOP else 600)
-    claim_all = (
-        "import fcntl, sys; f = open(sys.argv[1], 'r+'); fcntl.lockf(f, 2); print(); input()"
-    )
-    command = [sys.executable, "-u", "-c", claim_all, tmp_path / "skfractal.cache"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        other.stdout.readline()
-        with open_measurements() as cache:
-            assert cache.claim([b"any"]) == [False]
-        threading.Timer(0.05, other.send_signal, [fate]).start()
+    monkeypatch.setattr(runner, "_PATIENCE", 0.1 if fate == "stalls" else 600)
+    monkeypatch.setattr(Store, "claim", claim_as_the_other_first)
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
         assert_array_equal(extract(STACK[:2]), expected)
         other.kill()
+    assert (answers[0], answers[-1]) == (False, True)
 
 
+def test_a_writer_that_stalls_is_waited_for_only_once(tmp_path, monkeypatch):
+    expected, connect, attempts = extract(STACK), sqlite3.connect, []
+    sf.set_cache_folder(tmp_path)
+    monkeypatch.setattr(store, "_TIMEOUT", 0.01)
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: attempts.append(a) or connect(*a, **k))
+    with closing(connect(tmp_path / "skfractal.cache", isolation_level=None)) as stalled:
+        stalled.execute("BEGIN EXCLUSIVE")
+        assert_array_equal(extract(STACK), expected)
+    assert len(attempts) == 1
+
+
+@posix_only
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_fork_while_another_thread_extracts_does_not_hang():
     extractor, done = sf.Lacunarity().fit(STACK), threading.Event()
     expected = extractor.transform(STACK[:1])
-    MEMORY.resize(3000)
+    sf.set_cache_size(3000)
 
     def keep_extracting():
         while not done.is_set():
