@@ -10,11 +10,10 @@ import numpy as np
 from skfractal._warnings import NoScalingWarning
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._detrended import DetrendedFluctuations
-from skfractal.features._dimensions import GeneralizedDimensions
 from skfractal.features._fractal import FractalFeatures
 from skfractal.features._lacunarity import Lacunarity
+from skfractal.features._multifractal import GeneralizedDimensions, SingularitySpectrum
 from skfractal.features._normalizer import ImageNormalizer
-from skfractal.features._spectrum import SingularitySpectrum
 from skfractal.inspection._feature_map import feature_map
 from skfractal.models._classifier import FractalClassifier
 from skfractal.roughness._fit import fractal_dimension

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from skfractal._runtime.jit import kernel
+
 RGB_WEIGHTS = (0.299, 0.587, 0.114)
 """From ITU-R 601."""
 
@@ -23,6 +25,14 @@ def brightness(colour: np.ndarray) -> np.ndarray:
         for band, weight in zip(bands[part].T, weights, strict=True):
             grey[part] += np.multiply(band, weight, dtype=np.float64)
     return grey.reshape(colour.shape[:-1])
+
+
+@kernel
+def weigh_8_bit_rgb(colour: np.ndarray, grey: np.ndarray) -> None:
+    """Give exactly what ``brightness`` does, several times faster, for flattened arrays."""
+    red, green, blue = RGB_WEIGHTS
+    for x in range(len(grey)):
+        grey[x] = colour[3 * x] * red + colour[3 * x + 1] * green + colour[3 * x + 2] * blue
 
 
 def has_colour(pixels: np.ndarray) -> bool:

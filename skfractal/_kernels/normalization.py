@@ -5,11 +5,12 @@ costs as little as a running sum but never subtracts, so one wild pixel is felt 
 that hold it.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.stack import Stack, frozen, unit_scale
+from skfractal._kernels.stack import PixelPair, Stack, flat_mask, flat_pair, unit_scale
 from skfractal._runtime.jit import kernel
 
 _SLAB = 2048
@@ -31,7 +32,7 @@ class Normalization(NamedTuple):
         out = np.empty(stack.pixels.shape, np.uint8)
         for index, pixels in enumerate(stack.pixels):
             self._fill(pixels, None if stack.visible is None else stack.visible[index], out[index])
-        return out
+        return out if stack.visible is None else np.multiply(out, stack.visible, out=out)
 
     def _fill(self, pixels: np.ndarray, visible: np.ndarray | None, out: np.ndarray) -> None:
         units = _float_units(pixels, visible) if pixels.dtype.kind == "f" else (1.0, 0.0, 0.0)
@@ -41,15 +42,20 @@ class Normalization(NamedTuple):
             start = max(left - halo, 0)
             part = np.s_[:, start : left + step + halo]
             slab = np.empty(pixels[part].shape, np.uint8)
-            shown = None if visible is None else frozen(visible[part])
-            lines = map(self._mirrored, slab.shape)
-            _normalize(frozen(pixels[part]), shown, *units, *lines, *self, slab)
+            images = flat_pair(pixels[part]), flat_mask(None if visible is None else visible[part])
+            lines = (_mirrored(length, self.window) for length in slab.shape)
+            # Each line of sums holds the values, their squares and, under a mask, their number.
+            n_lines, n_sums = min(self.window, len(slab)) + 4, 2 if visible is None else 3
+            work = np.zeros((n_lines, n_sums, slab.shape[1] + self.window))
+            _normalize(*images, *units, *lines, *self, work, slab)
             out[:, left : left + step] = slab[:, left - start :][:, :step]
 
-    def _mirrored(self, length: int) -> np.ndarray:
-        """Return the pixel that stands at each place of a padded line."""
-        places = (np.arange(length + 2 * self.window) - self.window // 2) % (2 * length)
-        return np.minimum(places, 2 * length - 1 - places).astype(np.uint64)
+
+@lru_cache(maxsize=16)
+def _mirrored(length: int, window: int) -> np.ndarray:
+    """Return the pixel that stands at each place of a padded line."""
+    places = (np.arange(length + 2 * window) - window // 2) % (2 * length)
+    return np.minimum(places, 2 * length - 1 - places).astype(np.uint64)
 
 
 def _float_units(pixels: np.ndarray, visible: np.ndarray | None) -> tuple[float, float, float]:
@@ -62,8 +68,8 @@ def _float_units(pixels: np.ndarray, visible: np.ndarray | None) -> tuple[float,
 
 @kernel
 def _normalize(
-    pixels: np.ndarray,
-    visible: np.ndarray | None,
+    pixels: PixelPair,
+    visible: np.ndarray,
     scale: float,
     centre: float,
     noise: float,
@@ -72,59 +78,50 @@ def _normalize(
     window: int,
     mean: float,
     std: float,
+    work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    height, width = pixels.shape
-    # Each line of sums holds the values, their squares and, under a mask, their number.
-    n_sums = 2 if visible is None else 3
-    tails = np.empty((min(window, height), n_sums, width))
-    head, down = np.empty((n_sums, width)), np.empty((n_sums, width))
-    sums, nothing = np.empty((n_sums, width + window)), np.zeros((n_sums, width))
-
+    """The first lines of ``work`` hold a block's tails, and four more lines follow those."""
+    (height, width), (narrow, wide), is_masked = out.shape, pixels, len(visible) > 0
+    nothing, head, down, sums = len(work) - 4, len(work) - 3, len(work) - 2, len(work) - 1
     for top in range(0, height, window):
-        below = nothing
-        for i in range(window - 1, -1, -1):
-            tail = tails[min(i, len(tails) - 1)]
-            _add_row(below, pixels, visible, rows[top + i], scale, centre, tail)
-            below = tail
-        above = nothing
-        for y in range(top, min(top + window, height)):
-            for k in range(n_sums):
-                for x in range(width):
-                    down[k, x] = tails[y - top, k, x] + above[k, x]
-            _add_row(above, pixels, visible, rows[y + window], scale, centre, head)
-            above = head
-            _sum_across(down[0], down[1], columns, window, sums[0], sums[1])
-            if visible is not None:
-                _sum_across(down[2], down[2], columns, window, sums[2], sums[2])
+        source = nothing
+        for step in range(window + (window if top + window < height else height - top)):
+            # First go up the block, summing its tails. Then go down it, summing the next's head.
+            y = top + step - window
+            if step < window:
+                place = window - 1 - step
+                target, row = place if place < nothing else nothing - 1, rows[top + place]
+            else:
+                source = source if step > window else nothing
+                for k in range(work.shape[1]):
+                    for x in range(width):
+                        work[down, k, x] = work[y - top, k, x] + work[source, k, x]
+                target, row = head, rows[y + window]
+            first, before, after = row * np.uint64(width), work[source], work[target]
+            for x in range(np.uint64(width)):
+                value = (narrow[first + x] if len(narrow) else wide[first + x]) * scale - centre
+                if is_masked:
+                    value *= visible[first + x]
+                    after[2, x] = before[2, x] + visible[first + x]
+                after[0, x], after[1, x] = before[0, x] + value, before[1, x] + value * value
+            source = target
+            if step < window:
+                continue
 
-            for x in range(width):
-                n = float(window * window) if visible is None else sums[2, x]
-                value, total, squares = pixels[y, x] * scale, sums[0, x], n * sums[1, x]
+            for k in range(0, work.shape[1], 2):
+                other = 1 if k == 0 else 2
+                a, b = work[down, k, :width], work[down, other, :width]
+                _sum_across(a, b, columns, window, work[sums, k], work[sums, other])
+            first, found = np.uint64(y * width), work[sums]
+            for x in range(np.uint64(width)):
+                n = found[2, x] if is_masked else float(window * window)
+                value = (narrow[first + x] if len(narrow) else wide[first + x]) * scale
+                total, squares = found[0, x], n * found[1, x]
                 spread = max(squares - total * total, _VARIANCE_FLOOR * squares)
                 deviation = (n * (value - centre) - total) / np.sqrt(spread)
                 level = mean + std * deviation if spread > (noise * n * value) ** 2 else mean
                 out[y, x] = np.int32(min(max(level + _HALF, 0.0), 255.0))
-                if visible is not None:
-                    out[y, x] *= visible[y, x]
-
-
-@kernel
-def _add_row(
-    sums: np.ndarray,
-    pixels: np.ndarray,
-    visible: np.ndarray | None,
-    y: int,
-    scale: float,
-    centre: float,
-    out: np.ndarray,
-) -> None:
-    for x in range(pixels.shape[1]):
-        value = pixels[y, x] * scale - centre
-        if visible is not None:
-            value *= visible[y, x]
-            out[2, x] = sums[2, x] + visible[y, x]
-        out[0, x], out[1, x] = sums[0, x] + value, sums[1, x] + value * value
 
 
 @kernel

@@ -5,9 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.brightness import brightness
+from skfractal._kernels.brightness import brightness, weigh_8_bit_rgb
 
 MAX_PIXELS = 2**30
+
+PixelPair = tuple[np.ndarray, np.ndarray]
+"""uint8 and uint16 pixels, or float32 and float64, of which one array is empty.
+
+A kernel that reads whichever is filled is compiled twice for the four dtypes, and not four times.
+"""
 
 
 class Stack(NamedTuple):
@@ -39,13 +45,18 @@ class Stack(NamedTuple):
             return self
         # The brightness of a colour image is no shape, even if each band is.
         white = None if self.is_binary else self.white
-        return Stack(frozen(brightness(self.pixels)), self.visible, white)
+        if self.n_bands == 3 and self.pixels.dtype == np.uint8:
+            grey = np.empty(self.pixels.shape[:-1])
+            weigh_8_bit_rgb(frozen(self.pixels).reshape(-1), grey.reshape(-1))
+        else:
+            grey = brightness(self.pixels)
+        return Stack(frozen(grey), self.visible, white)
 
     def areas(self) -> np.ndarray:
         """Count the visible pixels of each image."""
         if self.visible is None:
-            return np.full(len(self.pixels), prod(self.shape))
-        return np.array([np.count_nonzero(visible) for visible in self.visible])
+            return np.full(len(self.pixels), prod(self.shape), np.int64)
+        return np.array([np.count_nonzero(visible) for visible in self.visible], np.int64)
 
 
 class Unmeasurable(ValueError):
@@ -67,6 +78,24 @@ def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
+
+
+_EMPTY_PAIRS = {
+    "u": (frozen(np.empty(0, np.uint8)), frozen(np.empty(0, np.uint16))),
+    "f": (frozen(np.empty(0, np.float32)), frozen(np.empty(0, np.float64))),
+}
+
+
+def flat_pair(pixels: np.ndarray) -> PixelPair:
+    """Return the pixels, flattened, beside an empty array of the other width of their kind."""
+    narrow, wide = _EMPTY_PAIRS[pixels.dtype.kind]
+    flat = frozen(pixels).reshape(-1)
+    return (flat, wide) if flat.dtype == narrow.dtype else (narrow, flat)
+
+
+def flat_mask(visible: np.ndarray | None) -> np.ndarray:
+    """Return a flattened mask, which is empty if there is none, so that a kernel compiles once."""
+    return _EMPTY_PAIRS["u"][0] if visible is None else frozen(visible).reshape(-1)
 
 
 def check_pixel_count(*shape: int) -> None:

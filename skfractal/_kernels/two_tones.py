@@ -38,18 +38,25 @@ class TwoTones(NamedTuple):
 
 def find_two_tones(stack: Stack) -> TwoTones:
     """Return the two tones of each image's visible pixels."""
-    pixels = stack.pixels.reshape(len(stack.pixels), -1)
-    tones = np.full((2, len(pixels)), np.nan)
-    # A sample rules out most grey images at once, as no value is common in them.
-    samples = np.sort(sample_pixels(pixels), kind="stable" if pixels.itemsize == 1 else None)
-    run = samples.shape[1] // 16
-    is_repeated = samples[:, run:] == samples[:, : samples.shape[1] - run]
-    for i in is_repeated.any(axis=1).nonzero()[0].tolist():
-        if stack.visible is None:
-            tones[:, i] = _tones_of(pixels[i], samples[i])
-        elif len(values := pixels[i][stack.visible[i].view(bool).ravel()]):
-            tones[:, i] = _tones_of(values, np.sort(sample_pixels(values[np.newaxis])[0]))
-    return TwoTones(*tones)
+    return TwoTones(*_survey(stack, np.arange(len(stack.pixels)))[:2])
+
+
+def clean_shapes(stack: Stack) -> tuple[Stack, np.ndarray]:
+    """Rid each shape on black of its strays and ripples, and flag the images that are such shapes.
+
+    This is for masses. To them only black is empty, and a shape's own tone does not matter.
+    """
+    pixels, each = stack.pixels, (-1,) + (1,) * len(stack.shape)
+    candidates = np.arange(len(pixels))
+    if pixels.dtype.kind == "u":  # for which this is the quickest test
+        candidates = (pixels.reshape(len(pixels), -1).min(axis=1) == 0).nonzero()[0]
+    dark, bright, is_frayed = _survey(stack, candidates)
+    is_shape = (dark == 0) & (bright > 0)
+    if (frayed := is_shape & (is_frayed > 0)).any():
+        pixels = pixels.copy()
+        pixels[frayed] = pixels[frayed] > bright[frayed].reshape(each) / 2
+        stack = stack._replace(pixels=frozen(pixels))
+    return stack, is_shape
 
 
 def find_threshold(image: np.ndarray) -> float | None:
@@ -82,17 +89,40 @@ def as_shapes(stack: Stack, thresholds: np.ndarray, dark: bool = False) -> Stack
     return Stack(frozen(shapes.view(np.uint8)), stack.visible, 1.0)
 
 
-def _tones_of(values: np.ndarray, sample: np.ndarray) -> tuple[float, float]:
-    """Return the tones of one image, given a sorted sample of its values."""
+def _survey(stack: Stack, candidates: np.ndarray) -> np.ndarray:
+    """Return, as (3, n), the tones of some images and whether they have other values too."""
+    pixels = stack.pixels.reshape(len(stack.pixels), -1)
+    found = np.full((3, len(pixels)), np.nan)
+    if not len(candidates):
+        return found
+    # A sample rules out most grey images at once, as no value is common in them.
+    samples = sample_pixels(pixels)[candidates]
+    n_sampled = samples.shape[1]
+    if stack.visible is not None:
+        is_shown = sample_pixels(stack.visible)[candidates].view(bool)
+        samples, n_sampled = np.where(is_shown, samples, np.nan), is_shown.sum(axis=1).min()
+    samples.sort(kind="stable" if samples.itemsize == 1 else None)
+    run = (n_sampled - 32) // 14
+    is_repeated = (samples[:, run:] == samples[:, :-run]).any(axis=1) if run > 0 else slice(None)
+    for i, sample in zip(candidates[is_repeated].tolist(), samples[is_repeated], strict=True):
+        values = pixels[i]
+        if stack.visible is not None:
+            values = values[stack.visible[i].view(bool).ravel()]
+        found[:, i] = _tones_of(values, sample)
+    return found
+
+
+def _tones_of(values: np.ndarray, sample: np.ndarray) -> tuple[float, float, float]:
+    """Survey one image, given a sorted sample of its values."""
     low, high = values.min(), values.max()
     a, b = float(low), float(high)
     start, stop = sample.searchsorted([0.6 * a + 0.4 * b, 0.4 * a + 0.6 * b])
     # A stray beyond the tones may put one of them in the middle, but then as a single value.
     if stop - start > _CROWD and sample[start] < sample[stop - 1]:
-        return np.nan, np.nan
+        return np.nan, np.nan, True
     parts = [values[i : i + _PIXELS_AT_A_TIME] for i in range(0, len(values), _PIXELS_AT_A_TIME)]
     if all(((part == low) | (part == high)).all() for part in parts):
-        return low, high
+        return a, b, False
     levels, counts = _histogram(parts)
     first = levels[counts.argmax()]
     distances = np.abs(levels - first)
@@ -100,8 +130,9 @@ def _tones_of(values: np.ndarray, sample: np.ndarray) -> tuple[float, float]:
     for is_candidate in (distances > 0, distances > distances.max() / 2):
         dark, bright = sorted((first, levels[(counts * is_candidate).argmax()]))
         if _stand_out((levels - dark) / (bright - dark), counts):
-            return dark, bright
-    return np.nan, np.nan
+            # At some qualities, JPEG lifts flat black by a level.
+            return 0.0 if a == 0 and dark < bright / 200 else dark, bright, True
+    return np.nan, np.nan, True
 
 
 def _histogram(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

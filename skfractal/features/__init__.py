@@ -2,12 +2,14 @@
 
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._detrended import DetrendedFluctuations
-from skfractal.features._dimensions import GeneralizedDimensions
-from skfractal.features._fluctuations import MultifractalFluctuations
 from skfractal.features._fractal import FractalFeatures
 from skfractal.features._lacunarity import Lacunarity
+from skfractal.features._multifractal import (
+    GeneralizedDimensions,
+    MultifractalFluctuations,
+    SingularitySpectrum,
+)
 from skfractal.features._normalizer import ImageNormalizer
-from skfractal.features._spectrum import SingularitySpectrum
 
 __all__ = [
     "BoxCountingFeatures",

@@ -21,6 +21,8 @@ from skfractal._kernels.tones import Tones, read_tones
 _WHITE_8, _WHITE_12, _WHITE_16 = 255.0, 4095.0, 65535.0
 _STRETCHED = 257
 """The step between the levels of an 8-bit image that was stretched to 16 bits."""
+_LEAST_16_BIT_HIGH = 5 * _STRETCHED
+"""The height of the smallest default cube."""
 _OVERSHOOT = 0.35
 """How far past black or white resampling and sharpening may take an image."""
 _HALF_LEVEL = 0.5 / 255
@@ -108,6 +110,18 @@ def settle_scale(tones: Tones) -> BrightnessScale:
         darkest_16_bit=min(_rounded_down(reach[is_16_bit].min()), 2 * _TWELVE_BITS),
         is_narrow=bool(is_16_bit.all() and reach.max() <= _TWELVE_BITS),
     )
+
+
+def check_16_bits_used(tones: Tones) -> None:
+    """Refuse uint16 training images that, on their dtype's scale, would all count as flat."""
+    white, low, high, step = tones
+    highs = np.sort(high[(white == _WHITE_16) & (step != _STRETCHED) & (high > low)])
+    is_most = 2 * len(highs) > np.count_nonzero(white == _WHITE_16)
+    if is_most and (brightest := highs[-1 - _n_odd_images(len(highs))]) < _LEAST_16_BIT_HIGH:
+        raise ValueError(
+            f"The uint16 images reach only {brightest:g} of 65535, so they would count as flat. "
+            "Set data_range to the value of white, such as 255 for 8 bits or 1023 for 10"
+        )
 
 
 def data_ranges(tones: Tones, scale: BrightnessScale) -> np.ndarray:

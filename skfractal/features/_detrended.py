@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skfractal._images.measuring import Measurement
-from skfractal._kernels.detrending.fluctuations import log_fluctuations
+from skfractal._kernels.detrending import log_fluctuations
 from skfractal._kernels.lines import fit_slopes
 from skfractal._kernels.stack import Stack
-from skfractal._parameters import as_numbers, check_choice, check_number
+from skfractal._parameters import check_choice, check_number
 from skfractal.features._base import FeatureExtractor, with_base_parameters
-from skfractal.features._scales import MAX_SIZES, as_orders, labels
+from skfractal.features._scales import as_orders, as_sizes, labels
 from skfractal.features._survey import Survey
 
 Output = Literal["exponents", "log_fluctuations"]
@@ -99,18 +99,11 @@ class DetrendedFluctuations(FeatureExtractor):
         if self.q is not None:
             as_orders(self.q)
         if self.r is not None:
-            self._given_sizes()
+            self._given_sizes(self.r)
 
-    def _given_sizes(self) -> np.ndarray:
-        sizes = as_numbers(self.r, "r", self.order + 2, _MAX_SIZE, MAX_SIZES)
-        whole = sizes.round().astype(np.int64)
-        if np.abs(sizes - whole).max() > 1e-6:
-            raise ValueError(f"r must be whole numbers for this estimator; got {self.r!r}")
-        if len(whole) < 2 and self.output == "exponents":
-            raise ValueError(
-                f"r must hold at least 2 sizes for a line to be fitted; got {self.r!r}"
-            )
-        return whole
+    def _given_sizes(self, r: ArrayLike) -> np.ndarray:
+        least = 2 if self.output == "exponents" else 1
+        return as_sizes(r, whole=True, least=least, within=(self.order + 2, _MAX_SIZE))
 
     def _default_sizes(self, side: int) -> np.ndarray:
         least, most = (16, side // 8) if self.ndim == 1 else (8, side // 4)
@@ -124,7 +117,9 @@ class DetrendedFluctuations(FeatureExtractor):
     def _settle(self, survey: Survey) -> None:
         self.q_ = _DEFAULT_ORDERS.copy() if self.q is None else as_orders(self.q)
         self.r_ = (
-            self._default_sizes(survey.shortest_side) if self.r is None else self._given_sizes()
+            self._default_sizes(survey.shortest_side)
+            if self.r is None
+            else self._given_sizes(self.r)
         )
 
     def _feature_names(self) -> list[str]:
@@ -140,7 +135,7 @@ class DetrendedFluctuations(FeatureExtractor):
 def _detrended(
     stack: Stack, q: tuple[float, ...], r: tuple[int, ...], order: int, output: Output
 ) -> np.ndarray:
-    curves = log_fluctuations(stack, np.array(q), np.array(r), order)
+    curves = log_fluctuations(stack, np.array(q), r, order)
     if output == "exponents":
         return fit_slopes(np.array(r), curves)
     return curves.reshape(len(stack.pixels), -1)

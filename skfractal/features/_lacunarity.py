@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from skfractal._images.measuring import Measurement
 from skfractal._images.shapes import Foreground
-from skfractal._kernels.boxes.gliding import lacunarity
+from skfractal._kernels.gliding import lacunarity
 from skfractal._kernels.stack import Stack
+from skfractal._kernels.two_tones import clean_shapes
 from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._scales import as_sizes, sizes_that_fit, with_ndim_doc
 from skfractal.features._survey import Survey
@@ -26,7 +27,8 @@ class Lacunarity(FeatureExtractor):
 
     .. math:: \Lambda(r) = E[b^2] / E[b]^2
 
-    which is 1 for a flat image and grows as mass gathers into clumps with gaps between them.
+    which is 1 for a flat image and grows as mass gathers into clumps with gaps between them. A
+    mask is first rid of stray pixels and of JPEG's ripples.
 
     Parameters
     ----------
@@ -76,4 +78,4 @@ class Lacunarity(FeatureExtractor):
 
 
 def _lacunarities(stack: Stack, r: tuple[int, ...]) -> np.ndarray:
-    return lacunarity(stack, np.array(r))
+    return lacunarity(stack if stack.is_binary else clean_shapes(stack)[0], np.array(r, np.int64))

@@ -1,30 +1,37 @@
-"""The base of the extractors that read the partition function Z(q, r)."""
+"""The extractors that read the partition function Z(q, r): D_q, its residuals, and f(α)."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skfractal._images.measuring import Measurement
 from skfractal._images.shapes import Foreground
-from skfractal._kernels.boxes.grid import Boxes
+from skfractal._kernels.grid import Boxes
+from skfractal._kernels.lines import fit_lines
+from skfractal._kernels.partition import Partition
 from skfractal._parameters import check_choice
 from skfractal._public import with_shared_doc
-from skfractal.features._base import FeatureExtractor
+from skfractal.features._base import FeatureExtractor, with_base_parameters
+from skfractal.features._box_masses import Masses, ShapeRule, mass_rows, mass_scans
 from skfractal.features._scales import (
     SIGNAL_SIZES,
     VOLUME_SIZES,
     as_orders,
     as_sizes,
+    labels,
     sizes_that_fit,
+    with_ndim_doc,
 )
 from skfractal.features._survey import Survey
-from skfractal.features._weighing import Weighing, partition_rows, partition_scans
 
 Edges = Literal["auto", "rescale", "keep", "centred"]
+Output = Literal["spectrum", "summary"]
 
+_NEAR_ONE = 1e-4
+_NO_WIDTH = 1e-9
 PAPER_SIZES = np.geomspace(4, 75, 67)
 _GRID_SIZES = {1: SIGNAL_SIZES * 1.0, 2: PAPER_SIZES, 3: VOLUME_SIZES * 1.0}
 _CENTRED_SIZES = {
@@ -45,7 +52,8 @@ edges : {"auto", "rescale", "keep", "centred"}, default="auto"
     boxes too. "centred" is for shapes, which have 0 and one other value, and whose edges a grid
     cuts into slivers. It centres a box on each of the shape's pixels; ``r`` must then be whole,
     and None is 5, 9, 19, 37 and 75 for images, as far as they fit each shape. "auto" is
-    "centred" for a shape if ``r`` is None, and otherwise "rescale".""",
+    "centred" for a shape if ``r`` is None, and otherwise "rescale". Both of those first rid a shape
+    of stray pixels and of JPEG's ripples.""",
     attributes="""\
 Attributes
 ----------
@@ -89,18 +97,201 @@ class MultifractalExtractor(FeatureExtractor):
         return "auto"
 
     def _measure_with(
-        self, columns: Callable[..., np.ndarray], q: np.ndarray, with_alpha: bool, *settings: Any
+        self, columns: Callable[..., np.ndarray], q: np.ndarray, with_alpha: bool, *settings: object
     ) -> Measurement:
         """Describe the measurement ``columns(partition at these orders, *settings)``."""
         grid = Boxes(tuple(self.r_.tolist()), self.edges == "keep")
-        weighing = Weighing(grid)
-        if self._centres_boxes and self.r is None and self.edges in ("auto", "centred"):
-            weighing = weighing._replace(centred_r=_CENTRED_SIZES[self.ndim], fit_to_shape=True)
+        rule = ShapeRule() if self.edges in ("auto", "centred") else None
+        if rule is not None and self._centres_boxes and self.r is None:
+            rule = ShapeRule(_CENTRED_SIZES[self.ndim], True, self.edges == "centred")
         elif self.edges == "centred":
-            weighing = weighing._replace(centred_r=tuple(map(round, grid.r)))
-        weighing = weighing._replace(only_shapes=self.edges == "centred")
-        return Measurement(
-            partition_rows,
-            (weighing, columns, tuple(q.tolist()), with_alpha, *settings),
-            partition_scans,
-        )
+            rule = ShapeRule(tuple(map(round, grid.r)), False, True)
+        masses = Masses(grid, rule, tuple(q.tolist()), with_alpha, columns, settings)
+        return Measurement(mass_rows, (masses,), mass_scans)
+
+
+@with_base_parameters
+@with_ndim_doc
+@with_multifractal_doc
+class GeneralizedDimensions(MultifractalExtractor):
+    r"""The generalized dimensions D_q of an image's brightness, taken as a mass.
+
+    With p a box's share of the mass, and empty boxes left out,
+
+    .. math:: Z(q, r) = c(r) \sum_{boxes} p^q, \qquad D_q = \frac{1}{q - 1} \frac{d \ln Z}{d \ln r}
+
+    which is smooth through q = 1. Negative q is ruled by the darkest box, so it is touchy on grey
+    images with empty regions that the grid cuts. A shape is measured without a grid by default.
+
+    Parameters
+    ----------
+    q : float or sequence of float, default=None
+        Orders, from -128 to 128. None is the paper's ``linspace(-40, 60, 93)``.
+    {r}
+    {edges}
+    {ndim}
+    {base_parameters}
+
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfractal import GeneralizedDimensions
+    >>> weights = np.array([[0.1, 0.2], [0.3, 0.4]])
+    >>> cascade = np.kron(weights, np.kron(weights, weights))
+    >>> dimensions = GeneralizedDimensions(q=[0, 1, 2], r=[1, 2, 4])
+    >>> dimensions.fit_transform([cascade]).round(3)
+    array([[2.   , 1.846, 1.737]])
+    >>> dimensions.get_feature_names_out().tolist()
+    ['D_q0', 'D_q1', 'D_q2']
+    """
+
+    _default_q = np.linspace(-40, 60, 93)
+
+    def _feature_names(self) -> list[str]:
+        return [f"D_q{q}" for q in labels(self.q_)]
+
+    def _measurement(self) -> Measurement:
+        # tau(1) = 0 and its derivative is alpha, so near 1 the midpoint rule replaces 0 / 0.
+        near_one = np.abs(self.q_ - 1) < _NEAR_ONE
+        orders = np.where(near_one, (self.q_ + 1) / 2, self.q_)
+        places = tuple(np.flatnonzero(near_one).tolist())
+        return self._measure_with(_dimensions, orders, bool(places), places)
+
+
+def _dimensions(partition: Partition, near_one: tuple[int, ...]) -> np.ndarray:
+    places, divisors = list(near_one), partition.q - 1
+    divisors[places] = 1
+    dimensions = partition.tau() / divisors
+    if places:
+        dimensions[:, places] = partition.alpha()[:, places]
+    return dimensions
+
+
+@with_base_parameters
+@with_ndim_doc
+@with_multifractal_doc
+class MultifractalFluctuations(MultifractalExtractor):
+    """The residuals f(q, r) of ln Z(q, r) from its line on ln r.
+
+    Z is that of :class:`GeneralizedDimensions`. Columns run over r within q. They are exactly 0 at
+    q = 1, and at q = 0 if no box is empty.
+
+    Parameters
+    ----------
+    q : float or sequence of float, default=None
+        Orders, from -128 to 128. None is the paper's ``linspace(0, 15, 15)``.
+    {r}
+    edges : {"auto", "rescale", "keep"}, default="auto"
+        "rescale" uses the whole boxes of a grid and scales up to the image's area; "keep" uses
+        partial boxes too. Each column belongs to one grid, so "auto" is "rescale" for shapes too,
+        once they are rid of stray pixels and of JPEG's ripples.
+    {ndim}
+    {base_parameters}
+
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfractal import MultifractalFluctuations
+    >>> checkers = np.tile(np.eye(2), (4, 4))
+    >>> fluctuations = MultifractalFluctuations(q=2, r=[1, 2, 4])
+    >>> fluctuations.fit_transform([checkers]) / np.log(2) * 6
+    array([[ 1., -2.,  1.]])
+    >>> fluctuations.get_feature_names_out().tolist()
+    ['f_q2_r1', 'f_q2_r2', 'f_q2_r4']
+    """
+
+    _default_q = np.linspace(0, 15, 15)
+    _centres_boxes = False
+
+    def _feature_names(self) -> list[str]:
+        sizes = labels(self.r_)
+        return [f"f_q{q}_r{r}" for q in labels(self.q_) for r in sizes]
+
+    def _measurement(self) -> Measurement:
+        return self._measure_with(_fluctuations, self.q_, False)
+
+
+def _fluctuations(partition: Partition) -> np.ndarray:
+    residuals = fit_lines(partition.r, partition.log_z()).residuals
+    return residuals.reshape(len(residuals), -1)
+
+
+@with_base_parameters
+@with_ndim_doc
+@with_multifractal_doc
+@dataclass(eq=False, repr=False)
+class SingularitySpectrum(MultifractalExtractor):
+    r"""The spectrum f(α) of an image's brightness, by the direct method of Chhabra and Jensen.
+
+    With p a box's share of the mass and :math:`\mu = p^q / \sum p^q`, α(q) is the slope of
+    :math:`\sum \mu \ln p` on ln r, and f(q) that of :math:`\sum \mu \ln \mu`.
+
+    Parameters
+    ----------
+    q : float or sequence of float, default=None
+        Orders, from -128 to 128. None is ``linspace(-10, 10, 41)``.
+    {r}
+    {edges}
+    output : {"spectrum", "summary"}, default="spectrum"
+        "spectrum" is α at each q, then f at each q. "summary" is ``alpha_0`` (α at q = 0),
+        ``alpha_min``, ``alpha_max``, their difference ``width``, and ``asymmetry``: the spectrum's
+        reach to the left of ``alpha_0`` less that to the right, over the width.
+    {ndim}
+    {base_parameters}
+
+    {attributes}
+
+    References
+    ----------
+    Chhabra and Jensen (1989). Direct determination of the f(α) singularity spectrum. Physical
+    Review Letters 62, 1327-1330.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfractal import SingularitySpectrum
+    >>> weights = np.array([[0.1, 0.2], [0.3, 0.4]])
+    >>> cascade = np.kron(weights, np.kron(weights, weights))
+    >>> spectrum = SingularitySpectrum(q=[0, 1], r=[1, 2, 4])
+    >>> spectrum.fit_transform([cascade]).round(3)
+    array([[2.176, 1.846, 2.   , 1.846]])
+    >>> spectrum.get_feature_names_out().tolist()
+    ['alpha_q0', 'alpha_q1', 'f_alpha_q0', 'f_alpha_q1']
+    """
+
+    _default_q = np.linspace(-10, 10, 41)
+
+    output: Output = "spectrum"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice(self.output, "output", get_args(Output))
+
+    def _feature_names(self) -> list[str]:
+        if self.output == "summary":
+            return ["alpha_0", "alpha_min", "alpha_max", "width", "asymmetry"]
+        return [f"{name}_q{q}" for name in ("alpha", "f_alpha") for q in labels(self.q_)]
+
+    def _measurement(self) -> Measurement:
+        if self.output == "summary":
+            return self._measure_with(_summary, np.append(self.q_, 0), True)
+        return self._measure_with(_spectrum, self.q_, True)
+
+
+def _spectrum(partition: Partition) -> np.ndarray:
+    alpha = partition.alpha()
+    # ln μ = q ln p - ln Z, so this is the direct method, with no differencing in q.
+    return np.hstack([alpha, partition.q * alpha - partition.tau()])
+
+
+def _summary(partition: Partition) -> np.ndarray:
+    """Describe the spectrum, given that the last order is 0."""
+    alpha = partition.alpha()
+    centre, low, high = alpha[:, -1], alpha.min(axis=1), alpha.max(axis=1)
+    width = high - low
+    asymmetry = np.where(width > _NO_WIDTH, 2 * centre - low - high, 0) / (width + (width == 0))
+    return np.column_stack([centre, low, high, width, asymmetry])

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 from itertools import count
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skfractal._kernels.boxes.grid import ON_PIXEL_EDGE
-from skfractal._kernels.masses.power_sums import MAX_ABS_Q
+from skfractal._kernels.grid import ON_PIXEL_EDGE
+from skfractal._kernels.moments import MAX_ABS_Q
 from skfractal._parameters import as_numbers
 from skfractal._public import with_shared_doc
 
@@ -29,20 +29,22 @@ ndim : {1, 2, 3}, default=2
 )
 
 
-def as_orders(q: Any) -> np.ndarray:
+def as_orders(q: ArrayLike) -> np.ndarray:
     """Return q as a checked array."""
     return as_numbers(q, "q", -MAX_ABS_Q, MAX_ABS_Q, MAX_ORDERS)
 
 
-def as_sizes(r: Any, *, whole: bool, least: int = 2) -> np.ndarray:
+def as_sizes(
+    r: ArrayLike, *, whole: bool, least: int = 2, within: tuple[int, int] = (1, _MAX_SIZE)
+) -> np.ndarray:
     """Return r as a checked array of at least ``least`` sizes, of ints if they must be whole."""
-    sizes = as_numbers(r, "r", 1, _MAX_SIZE, MAX_SIZES)
+    sizes = as_numbers(r, "r", *within, MAX_SIZES)
     if len(sizes) < least:
         raise ValueError(f"r must hold at least {least} sizes for a line to be fitted; got {r!r}")
     if not whole:
         return sizes
     if np.abs(sizes - sizes.round()).max() > ON_PIXEL_EDGE:
-        raise ValueError(f"r must be whole numbers of pixels for this estimator; got {r!r}")
+        raise ValueError(f"r must be whole numbers for this estimator; got {r!r}")
     return sizes.round().astype(np.int64)
 
 

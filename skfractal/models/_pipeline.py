@@ -17,9 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from skfractal._images.collection import Images
 from skfractal._parameters import as_group_codes, check_choice
 from skfractal.features._box_counting import BoxCountingFeatures
-from skfractal.features._dimensions import GeneralizedDimensions
-from skfractal.features._fluctuations import MultifractalFluctuations
 from skfractal.features._fractal import FractalFeatures
+from skfractal.features._multifractal import GeneralizedDimensions, MultifractalFluctuations
 from skfractal.features._normalizer import ImageNormalizer
 from skfractal.linear._decomposition import PCTransform
 from skfractal.linear._ridge import GroupRidgeCV

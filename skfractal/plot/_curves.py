@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator, clone
 from skfractal._images.collection import Images
 from skfractal._kernels.lines import fit_lines
 from skfractal.features._box_counting import BoxCountingFeatures
-from skfractal.features._dimensions import GeneralizedDimensions
-from skfractal.features._fluctuations import MultifractalFluctuations
-from skfractal.features._spectrum import SingularitySpectrum
+from skfractal.features._multifractal import (
+    GeneralizedDimensions,
+    MultifractalFluctuations,
+    SingularitySpectrum,
+)
 from skfractal.plot._base import PLAIN, Display, Style, fitted, tidy_log_ticks
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from skfractal._kernels.boxes.shapes import shape_bounds
+from skfractal._kernels.occupied import shape_bounds
 from skfractal._kernels.roughness.covers import VISIBLE, Cover, cover
 from skfractal._kernels.roughness.neighbours import (
     clear_lone_pixels,

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import CARPET, CASCADE, EDGES, NOISE, WEIGHTS, images
 
 from skfractal import GeneralizedDimensions, MultifractalFluctuations, SingularitySpectrum
-from skfractal._kernels.masses import box_sums as masses
+from skfractal._kernels import box_sums as masses
 
 Q = [-128, -40, -3.3, 0, 0.5, 1, 15 / 14, 2, 15, 60, 128]
 SIZES = st.tuples(st.floats(1, 2), st.floats(2.5, 4), st.floats(4.5, 6))

@@ -12,7 +12,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from samples import CARPET, NOISE
 
-from skfractal import BoxCountingFeatures, GeneralizedDimensions, Lacunarity, SingularitySpectrum
+from skfractal import (
+    BoxCountingFeatures,
+    GeneralizedDimensions,
+    Lacunarity,
+    MultifractalFluctuations,
+    SingularitySpectrum,
+)
 
 Y, X = np.indices((256, 256))
 GASKET = (Y & X) == 0
@@ -121,12 +127,39 @@ def test_the_ink_of_a_white_is_zero_mask_is_the_shape(stored, tmp_path):
         assert_allclose(*extractor.fit_transform([path, GASKET]))
 
 
-def test_a_mask_saved_as_jpeg_asks_for_a_threshold(tmp_path):
-    path = tmp_path / "mask.jpg"
-    Image.fromarray(GASKET * np.uint8(255)).save(path, quality=90)
-    with pytest.raises(ValueError, match="needs a threshold"):
-        box_dimension(path)
-    assert box_dimension(path, threshold=127) == box_dimension(GASKET)
+@pytest.mark.parametrize("side", [64, 256])
+@pytest.mark.parametrize(
+    "extractor",
+    [
+        BoxCountingFeatures(method="binary"),
+        GeneralizedDimensions(),
+        GeneralizedDimensions(r=[3, 9], edges="centred"),
+        SingularitySpectrum(r=[2.5, 7]),
+        MultifractalFluctuations(),
+        Lacunarity(),
+    ],
+)
+def test_jpeg_or_a_stray_pixel_leaves_a_mask_the_same_shape(extractor, side, tmp_path):
+    clean = np.pad(GASKET[:side, :side], (3, 2)) * np.uint8(255)
+    forms = [clean, clean.copy(), clean.copy()]
+    forms[1][0, 0], forms[2][3, 3] = 1, 254
+    for mode, quality in ("L", 70), ("L", 95), ("RGB", 75):
+        forms.append(tmp_path / f"{quality}.jpg")
+        Image.fromarray(clean).convert(mode).save(forms[-1], quality=quality)
+    rows = extractor.fit_transform(forms)
+    assert_allclose(rows, rows[[0] * len(forms)], atol=1e-9)
+
+
+def test_a_named_grid_weighs_every_pixel_as_it_is():
+    image, q, r = GASKET[:64, :64] * np.uint8(255), [-5, 2], [2, 4, 8]
+    image[40, 40] = 1
+    found = GeneralizedDimensions(q, r, "rescale").fit_transform([image])[0]
+    assert_allclose(found, naive.dimensions(image, q, r))
+
+
+def test_a_grey_image_asks_for_a_threshold():
+    with pytest.raises(ValueError, match=r"Image 1.*needs a threshold"):
+        BoxCountingFeatures(method="binary").fit_transform([GASKET, NOISE])
 
 
 def test_centred_boxes_refuse_a_grey_image():

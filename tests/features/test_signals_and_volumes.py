@@ -18,8 +18,7 @@ from skfractal import (
     SingularitySpectrum,
     set_cache_size,
 )
-from skfractal._kernels.boxes import extrema
-from skfractal._kernels.masses import box_sums
+from skfractal._kernels import box_sums, cubes
 
 EXTRACTORS = [
     BoxCountingFeatures,
@@ -82,7 +81,7 @@ def test_lacunarity_follows_the_definition(array, r):
 
 @pytest.mark.usefixtures("cold_cache")
 def test_a_masked_volume_taken_in_many_slabs_follows_the_definition(monkeypatch):
-    monkeypatch.setattr(extrema, "SLAB_BYTES", 1)
+    monkeypatch.setattr(cubes, "SLAB_BYTES", 1)
     monkeypatch.setattr(box_sums, "_FLATTENED_PIXELS", 1)
     rng = np.random.default_rng(0)
     values = rng.integers(0, 256, (110, 38, 37), dtype=np.uint8) // rng.integers(1, 9, (110, 1, 1))

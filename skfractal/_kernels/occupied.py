@@ -8,40 +8,45 @@ from typing import Literal
 
 import numpy as np
 
-from skfractal._kernels.boxes.grid import (
-    ON_PIXEL_EDGE,
-    as_planes,
-    check_counted,
-    check_room,
-    starts_of,
-)
-from skfractal._kernels.boxes.shapes import shape_bounds
+from skfractal._kernels.grid import ON_PIXEL_EDGE, as_planes, check_counted, check_room, starts_of
 from skfractal._kernels.stack import Stack, frozen
 from skfractal._runtime.jit import kernel
+
+
+def shape_bounds(shapes: np.ndarray) -> np.ndarray:
+    """Return where each shape starts and stops along the axes of ``as_planes``, as (n, 2, 3).
+
+    An empty shape starts and stops at 0.
+    """
+    bounds = np.zeros((len(shapes), 2, 3), np.int64)
+    _find_bounds(as_planes(shapes), bounds)
+    return bounds
+
+
+def longest_sides(bounds: np.ndarray) -> np.ndarray:
+    """Return the longest side of each shape's bounding box."""
+    return (bounds[:, 1] - bounds[:, 0]).max(axis=1)
 
 
 def count_occupied_boxes(
     shapes: Stack,
     r: np.ndarray,
-    edges: Literal["shape", "rescale", "keep"],
-    shift: float | np.ndarray = 0.0,
-    bounds: np.ndarray | None = None,
+    edges: Literal["auto", "rescale", "keep"],
+    shift: np.ndarray,
+    bounds: np.ndarray,
 ) -> np.ndarray:
     """Count, as (n, sizes), the boxes that hold some of each shape, whose pixels are 0 or 1.
 
-    With "rescale" and "keep", the grid covers the image. With "shape" it covers the shape's
+    With "rescale" and "keep", the grid covers the image. With "auto" it covers the shape's
     ``bounds``, so that margins do not matter. Whole boxes are counted there, and scaled up by the
     share of the shape that lies outside them, to at most the count with partial boxes. ``shift``
-    moves the grids, or each one, by a share of a box.
+    moves each grid by a share of its box.
     """
-    r = np.array(r, np.int64)
     planes = as_planes(shapes.pixels)
-    if edges != "shape":
+    if edges != "auto":
         check_room(shapes.shape, r.max())
         bounds = np.zeros((len(planes), 2, 3), np.int64)
         bounds[:, 1] = planes.shape[1:]
-    elif bounds is None:
-        bounds = shape_bounds(shapes.pixels)
 
     _, _, height, width = planes.shape
     sums = np.int32 if shapes.visible is None else np.int64
@@ -62,7 +67,7 @@ def count_occupied_boxes(
         tallies,
     )
     n_counted, n_occupied, visible_share, n_inside, n_touched, n_pixels = tallies
-    if edges == "shape":
+    if edges == "auto":
         scaled = visible_share * n_pixels / np.maximum(n_inside, 1)
         return np.where(n_inside > 0, np.minimum(scaled, n_touched), n_touched)
     check_counted(n_counted, r)
@@ -70,6 +75,30 @@ def count_occupied_boxes(
         return n_occupied
     box_areas = r.astype(np.float64) ** len(shapes.shape)
     return n_occupied * (shapes.areas()[:, np.newaxis] / (box_areas * n_counted))
+
+
+@kernel
+def _find_bounds(shapes: np.ndarray, bounds: np.ndarray) -> None:
+    n, depth, height, width = shapes.shape
+    for i in range(n):
+        front, back, top, bottom, left, right = depth, 0, height, 0, width, 0
+        for z in range(depth):
+            for y in range(height):
+                found = np.uint8(0)
+                for x in range(width):
+                    found = np.uint8(found | shapes[i, z, y, x])
+                if found:
+                    front, back = front if back else z, z + 1
+                    top, bottom = min(top, y), max(bottom, y + 1)
+                    start, stop = 0, width
+                    while start < left and not shapes[i, z, y, start]:
+                        start += 1
+                    while stop > right and not shapes[i, z, y, stop - 1]:
+                        stop -= 1
+                    left, right = start, stop
+        if back:
+            bounds[i, 0, 0], bounds[i, 0, 1], bounds[i, 0, 2] = front, top, left
+            bounds[i, 1, 0], bounds[i, 1, 1], bounds[i, 1, 2] = back, bottom, right
 
 
 @kernel

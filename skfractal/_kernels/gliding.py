@@ -5,13 +5,12 @@ the planes that a window spans glides with it, and is measured as an image.
 """
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from skfractal._kernels.boxes.grid import check_counted, check_room, refuse_by_size
-from skfractal._kernels.masses.partition import peak_masses
-from skfractal._kernels.stack import Stack, frozen
+from skfractal._kernels.grid import check_counted, check_room, refuse_by_size
+from skfractal._kernels.partition import peak_masses
+from skfractal._kernels.stack import PixelPair, Stack, flat_mask, flat_pair
 from skfractal._runtime.jit import kernel
 
 _WHOLE_TABLE = 2**14
@@ -38,7 +37,7 @@ def lacunarity(stack: Stack, r: np.ndarray) -> np.ndarray:
 
 def _glide_through_volumes(stack: Stack, scales: np.ndarray, size: int) -> np.ndarray:
     n, depth, *plane = stack.pixels.shape
-    totals, sizes = np.zeros((3, n, 1)), np.array([size])
+    totals, sizes = np.zeros((3, n, 1)), np.array([size], np.int64)
     masses, seen = np.zeros((2, n, *plane))
     factors, ones = scales[:, np.newaxis, np.newaxis], np.ones(n)
     for z in range(depth):
@@ -47,8 +46,8 @@ def _glide_through_volumes(stack: Stack, scales: np.ndarray, size: int) -> np.nd
             if stack.visible is not None:
                 change(seen, stack.visible[:, place], out=seen)
         if z + 1 >= size:
-            visible = None if stack.visible is None else frozen(seen)
-            _glide_over_images(frozen(masses), visible, ones, sizes, sizes, totals, size)
+            visible = None if stack.visible is None else seen
+            _glide_over_images(masses, visible, ones, sizes, sizes, totals, size)
     return totals[..., 0]
 
 
@@ -62,26 +61,16 @@ def _glide_over_images(
     n_planes: int = 1,
 ) -> None:
     """Add the number of windows, their masses and the squares of those to ``totals``."""
-    images = pixels.reshape(len(pixels), -1, pixels.shape[-1])
-    _, height, width = images.shape
-    block = height if images[0].size <= _WHOLE_TABLE else 1
+    height, width = pixels[0].size // pixels.shape[-1], pixels.shape[-1]
+    block = height if height * width <= _WHOLE_TABLE else 1
     depth = height + 1 if block > 1 else int(heights.max()) + 1
     # Tables of 32 bits may wrap around, as long as no window does.
-    narrow = pixels.dtype.kind == "u" and 256**pixels.itemsize * (heights * widths).max() <= 2**31
-    tables = np.zeros((2, (depth + 1) * (width + 1)), np.int32 if narrow else np.float64)
-    _glide(
-        images,
-        None if visible is None else visible.reshape(images.shape),
-        None if narrow else scales,
-        heights,
-        widths,
-        heights * widths * (n_planes / 2),
-        block,
-        _room(width, block),
-        tables[0],
-        None if visible is None else tables[1],
-        totals,
-    )
+    heaviest = 256**pixels.itemsize * int(heights.max()) * int(widths.max())
+    is_narrow = pixels.dtype.kind == "u" and heaviest <= 2**31
+    tables = np.zeros((2, (depth + 1) * (width + 1)), np.int32 if is_narrow else np.float64)
+    images = flat_pair(pixels), flat_pair(flat_mask(visible)), height, width
+    windows = heights, widths, n_planes / 2 * heights * widths
+    _glide(*images, None if is_narrow else scales, *windows, _room(width, block), *tables, totals)
 
 
 @lru_cache(maxsize=8)
@@ -92,38 +81,36 @@ def _room(width: int, n_rows: int) -> np.ndarray:
 
 @kernel(fastmath={"reassoc", "contract"})
 def _glide(
-    pixels: np.ndarray,
-    visible: np.ndarray | None,
+    pixels: PixelPair,
+    visible: PixelPair,
+    height: int,
+    width: int,
     scales: np.ndarray | None,
     heights: np.ndarray,
     widths: np.ndarray,
     least_seen: np.ndarray,
-    block: int,
     room: np.ndarray,
     masses: np.ndarray,
-    areas: np.ndarray | None,
+    areas: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Extend the tables by a block of rows, then read the windows that end in it.
 
     The tables are rings of the last few rows, laid end to end.
     """
-    n, height, width = pixels.shape
-    stride = width + 1
-    depth = len(masses) // stride - 1
-    for i in range(n):
+    stride, is_masked = width + 1, len(visible[0]) + len(visible[1]) > 0
+    depth, block = len(masses) // stride - 1, len(room) // stride
+    for i in range(totals.shape[1]):
         for x in range(stride):
-            masses[x] = 0
-            if areas is not None:
-                areas[x] = 0
+            masses[x] = areas[x] = 0
         for first in range(0, height, block):
             below = first % depth
             for y in range(first, first + block):
                 above, below = below, below + 1 if below + 1 < depth else 0
-                scale = None if scales is None else scales[i]
-                _extend(masses[above * stride :], pixels[i, y], scale, masses[below * stride :])
-                if areas is not None and visible is not None:
-                    _extend(areas[above * stride :], visible[i, y], None, areas[below * stride :])
+                row = (i * height + y) * width, above * stride, below * stride, width
+                _extend(masses, pixels, 1 if scales is None else scales[i], *row)
+                if is_masked:
+                    _extend(areas, visible, 1 if scales is None else 1.0, *row)
             for s in range(len(widths)):
                 size, n_rows = widths[s], first + block + 1 - heights[s]
                 n_rows = n_rows if n_rows < block else block
@@ -133,11 +120,10 @@ def _glide(
                 top = bottom - heights[s] + (depth if bottom < heights[s] else 0)
                 a, b = np.uint64(top * stride), np.uint64(bottom * stride)
                 least, count, total, squares = least_seen[s], 0.0, 0.0, 0.0
-                for place in range(n_rows * stride - size):
-                    j = np.uint64(place)
+                for j in range(np.uint64(n_rows * stride - size)):
                     counts = room[j] >= np.int32(size)
                     mass = _window(masses, a + j, b + j, np.uint64(size))
-                    if areas is not None:
+                    if is_masked:
                         seen = _window(areas, a + j, b + j, np.uint64(size))
                         counts = counts & (seen >= least)
                         mass /= seen if seen > 1 else 1.0
@@ -145,17 +131,22 @@ def _glide(
                     mass *= np.float64(counts)
                     total += mass
                     squares += mass * mass
-                totals[0, i, s] += n_rows * (stride - size) if areas is None else count
+                totals[0, i, s] += count if is_masked else n_rows * (stride - size)
                 totals[1, i, s] += total
                 totals[2, i, s] += squares
 
 
 @kernel(fastmath=False)
-def _extend(above: np.ndarray, row: np.ndarray, scale: float | None, below: np.ndarray) -> None:
-    total: Any = 0  # whole, unless there is a scale
-    for x in range(len(row)):
-        total += np.int64(row[x]) if scale is None else row[x] * scale
-        below[x + 1] = below.dtype.type(above[x + 1] + total)
+def _extend(
+    table: np.ndarray, pixels: PixelPair, scale: float, row: int, above: int, below: int, width: int
+) -> None:
+    """Add a row of pixels to a summed-area table. The sums are whole if the scale is."""
+    narrow, wide = pixels
+    total = 0 * scale
+    for x in range(width):
+        at = np.uint64(row + x)
+        total += (narrow[at] if len(narrow) else wide[at]) * scale
+        table[np.uint64(below + x + 1)] = table[np.uint64(above + x + 1)] + total
 
 
 @kernel(fastmath=False, forceinline=True)

@@ -8,20 +8,21 @@ from math import prod
 
 import numpy as np
 
-from skfractal._kernels.boxes.grid import as_planes, check_counted, starts_of
-from skfractal._kernels.boxes.shapes import longest_sides, shape_bounds
-from skfractal._kernels.masses.binning import bin_masses
-from skfractal._kernels.masses.partition import NO_MASS, BinnedMasses
+from skfractal._kernels.grid import as_planes, check_counted, starts_of
+from skfractal._kernels.moments import bin_masses
+from skfractal._kernels.occupied import longest_sides, shape_bounds
+from skfractal._kernels.partition import NO_MASS, BinnedMasses
 from skfractal._kernels.stack import Stack, refuse
 from skfractal._runtime.jit import kernel
 
 
-def weigh_centred_boxes(shapes: Stack, r: np.ndarray) -> BinnedMasses:
+def weigh_centred_boxes(shapes: Stack, sizes: tuple[int, ...]) -> BinnedMasses:
     """Weigh a box of each whole size around every pixel of each shape.
 
     Near the edge of the shape's bounding box, a box is moved inwards until it fits. Under a mask
     it counts if half of it is visible, and its mass is scaled to all of it and rounded.
     """
+    r = np.array(sizes, np.int64)
     planes, bounds = as_planes(shapes.pixels), shape_bounds(shapes.pixels)
     refuse(longest_sides(bounds) == 0, NO_MASS)
     visible = None if shapes.visible is None else as_planes(shapes.visible)

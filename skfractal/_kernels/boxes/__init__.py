@@ -1,1 +1,0 @@
-"""Grids of boxes, and what covers an image at each size."""

@@ -1,1 +1,0 @@
-"""Fluctuations about polynomial trends, segment by segment."""

@@ -1,0 +1,126 @@
+"""The scans that the multifractal extractors share: of a grid, or around a shape's pixels."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from skfractal._images.measuring import Piece, Scan
+from skfractal._kernels.centred import weigh_centred_boxes
+from skfractal._kernels.chunks import group_by_key, select, slices
+from skfractal._kernels.grid import Boxes
+from skfractal._kernels.occupied import longest_sides, shape_bounds
+from skfractal._kernels.partition import BinnedMasses, Partition, weigh_boxes
+from skfractal._kernels.stack import Stack, refuse
+from skfractal._kernels.two_tones import as_shapes, clean_shapes, find_two_tones
+from skfractal.features._scales import WORTH_STORING, sizes_for_shapes
+
+_NUMBERS_AT_ONCE = 2**17
+
+
+class ShapeRule(NamedTuple):
+    """How shapes are weighed, once they are rid of strays and ripples."""
+
+    centred_r: tuple[int, ...] = ()
+    """The sizes of the boxes centred on a shape's pixels; none if shapes take the grid."""
+    fits_sizes: bool = False
+    """Whether those sizes are cut down to what each shape has room for."""
+    refuses_grey: bool = False
+
+
+class Masses(NamedTuple):
+    """A measurement of the partition function."""
+
+    grid: Boxes
+    shapes: ShapeRule | None
+    """None if shapes are weighed like any other image."""
+    q: tuple[float, ...]
+    with_alpha: bool
+    columns: Callable[..., np.ndarray]
+    settings: tuple[object, ...] = ()
+    """The rows are ``columns(partition, *settings)``."""
+
+
+def mass_scans(shape: tuple[int, ...], masses: Masses) -> list[Scan]:
+    """List the scans. That of grey images knows no rule for shapes, so all extractors share it."""
+    grid, rule = masses.grid, masses.shapes
+    if prod(shape) < WORTH_STORING:
+        return [Scan(_scan_patches, (grid, rule, len(masses.q)), is_stored=False)]
+    grey = Scan(_scan_grey, (grid, rule is not None))
+    return [grey] if rule is None else [Scan(_scan_shapes, (grid, rule)), grey]
+
+
+def mass_rows(
+    found: dict[Scan, Iterable[Piece]], shape: tuple[int, ...], masses: Masses
+) -> np.ndarray:
+    """Return the row of each image, from whichever of its scans is not empty."""
+
+    def evaluate(scans: Iterable[Piece]) -> np.ndarray:
+        partition = Partition(list(map(BinnedMasses._make, scans)), masses.q, masses.with_alpha)
+        return masses.columns(partition, *masses.settings)
+
+    pieces = (max(each, key=len) for each in zip(*found.values(), strict=True))
+    if prod(shape) >= WORTH_STORING:
+        runs = groupby(pieces, key=lambda piece: piece[0].tolist())  # those of equal sizes at once
+        return np.concatenate([evaluate(run) for _, run in runs])
+    places, rows = zip(*[(piece[0], evaluate([piece[1:]])) for piece in pieces], strict=True)
+    return np.concatenate(rows)[np.concatenate(places).argsort()]
+
+
+def _scan_patches(stack: Stack, grid: Boxes, rule: ShapeRule | None, n_q: int) -> Iterator[Piece]:
+    """Weigh several images at a time. Each piece starts with the places of its images."""
+    stack, sizes = _with_centred_sizes(stack, rule)
+    for centred_r, places in group_by_key(range(len(sizes)), sizes).items():
+        r, indices = np.array(centred_r or grid.r, np.float64), np.array(places)
+        alike = stack if len(places) == len(sizes) else select(stack, indices)
+        n_numbers = prod(stack.shape) * (r ** -len(stack.shape)).sum() + len(r) * n_q
+        for part in slices(len(places), _NUMBERS_AT_ONCE / n_numbers):
+            yield indices[part], *_weigh(select(alike, part), grid, centred_r)
+
+
+def _scan_grey(stack: Stack, grid: Boxes, skips_shapes: bool) -> Iterator[Piece]:
+    is_shape = clean_shapes(stack)[1] if skips_shapes else np.zeros(len(stack.pixels), bool)
+    for one, skip in zip(slices(len(is_shape), 1), is_shape, strict=True):
+        yield () if skip else weigh_boxes(select(stack, one), grid)
+
+
+def _scan_shapes(stack: Stack, grid: Boxes, rule: ShapeRule) -> Iterator[Piece]:
+    stack, sizes = _with_centred_sizes(stack, rule)
+    for one, centred_r in zip(slices(len(sizes), 1), sizes, strict=True):
+        yield () if centred_r is None else _weigh(select(stack, one), grid, centred_r)
+
+
+def _with_centred_sizes(
+    stack: Stack, rule: ShapeRule | None
+) -> tuple[Stack, list[tuple[int, ...] | None]]:
+    """Clean the shapes, and return the sizes of each one's centred boxes, or None if it is grey."""
+    if rule is None:
+        return stack, [None] * len(stack.pixels)
+    stack, is_shape = clean_shapes(stack)
+    if rule.refuses_grey:
+        tones = find_two_tones(stack)
+        refuse(
+            ~is_shape & (tones.dark != tones.bright),
+            'edges="centred" is for shapes, which have only 0 and one value above it; '
+            "threshold it with preprocess, or leave edges at its default",
+        )
+    sizes = [rule.centred_r] * len(is_shape)
+    if rule.fits_sizes and is_shape.any():
+        sizes = sizes_for_shapes(
+            rule.centred_r, longest_sides(shape_bounds(_above_0(stack).pixels))
+        )
+    return stack, [
+        its if flag else None for its, flag in zip(sizes, is_shape.tolist(), strict=True)
+    ]
+
+
+def _weigh(stack: Stack, grid: Boxes, centred_r: tuple[int, ...] | None) -> BinnedMasses:
+    return (
+        weigh_centred_boxes(_above_0(stack), centred_r) if centred_r else weigh_boxes(stack, grid)
+    )
+
+
+def _above_0(stack: Stack) -> Stack:
+    return as_shapes(stack, np.zeros(len(stack.pixels)))
