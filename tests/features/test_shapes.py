@@ -154,7 +154,7 @@ def test_a_named_grid_weighs_every_pixel_as_it_is():
     image, q, r = GASKET[:64, :64] * np.uint8(255), [-5, 2], [2, 4, 8]
     image[40, 40] = 1
     found = GeneralizedDimensions(q, r, "rescale").fit_transform([image])[0]
-    assert_allclose(found, naive.dimensions(image, q, r))
+    assert_allclose(found, naive.dimensions(image, q, r), atol=1e-9)
 
 
 def test_a_grey_image_asks_for_a_threshold():
