@@ -1,6 +1,7 @@
-"""Time reading against bare decoders and release 0.1.0, on files that the script writes itself.
+"""Time reading against bare decoders, on files that the script writes itself.
 
     python benchmarks/reading.py
+    python benchmarks/reading.py DATA    # look for data bars in the real images instead
 
 The decoder is the one that Python users call: ``np.asarray(Image.open(path))`` for PNG, JPEG and
 BMP, and ``tifffile.imread`` on one thread for TIFF, with one more call to look up a palette.
@@ -8,19 +9,21 @@ BMP, and ``tifffile.imread`` on one thread for TIFF, with one more call to look 
 first, and later the pixels.
 """
 
+import sys
 import tempfile
 import time
 from collections import defaultdict
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import tifffile
-from harness import ms, print_header, print_row, released
+from harness import ms, print_header, print_row
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from skfractal.io import read_image
+from skfractal.io import find_data_bar, read_image
 from skfractal.io._read import decode, read_header
 
 CASES = [  # the shape, and whether there is a data bar
@@ -97,9 +100,7 @@ def in_two_steps(path):
 
 
 def main():
-    print_header(
-        "format", "pixels", "size", "bar", "decoder, ms", "read_image", "two steps", "0.1.0"
-    )
+    print_header("format", "pixels", "size", "bar", "decoder, ms", "read_image", "two steps")
     ratios = defaultdict(list)
     ours = partial(read_image, channels=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -111,7 +112,7 @@ def main():
                     as_kind(grey, kind).save(path, **options)
                     assert len(read_image(path)) == rows
                     decoder = partial(tiff, kind=kind) if "TIFF" in name else pillow
-                    readers = [decoder, ours, in_two_steps, released().io.read_image]
+                    readers = [decoder, ours, in_two_steps]
                     theirs, *others = best_times(readers, path)
                     ratios[name].append(others[0] / theirs)
                     cells = (f"{time / theirs:.2f}×" for time in others)
@@ -124,5 +125,31 @@ def main():
         print_row(name, within, f"{np.median(found):.2f}×", f"{max(found):.2f}×")
 
 
+def rows_kept(grey, format="PNG"):
+    Image.fromarray(grey).save(file := BytesIO(), format, quality=95, compress_level=1)
+    return len(read_image(file))
+
+
+def data_bars(data):
+    """Find each real bar by its pixels alone, after changes that nobody can see."""
+    print_header("file", "rows", "no tags", "one level", "JPEG 95", "mirrored", "a row less, + 1")
+    n_plain = n_cut = 0
+    for path in sorted(Path(data).rglob("*")):
+        if path.suffix not in (".png", ".jpg", ".tif", ".bmp", ".gif"):
+            continue
+        bar = find_data_bar(path, page=0)
+        if path.parent.name not in ("instruments", "fatigue"):
+            n_plain, n_cut = n_plain + 1, n_cut + bool(bar)
+        elif bar and "16bits" not in path.name:
+            grey = read_image(path, crop=None).round().astype(np.uint8)
+            nudged = grey.copy()
+            nudged[-20, 100] ^= 1
+            found = rows_kept(grey), rows_kept(nudged), rows_kept(grey, "JPEG")
+            print_row(
+                path.name, bar.crop[1], *found, rows_kept(grey[:, ::-1]), rows_kept(grey[1:]) + 1
+            )
+    print(f"\n{n_cut} of {n_plain:,} files without a bar lost rows")
+
+
 if __name__ == "__main__":
-    main()
+    data_bars(sys.argv[1]) if sys.argv[1:] else main()

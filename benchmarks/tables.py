@@ -5,7 +5,7 @@ python benchmarks/tables.py
 
 import numpy as np
 import statsmodels.api as sm
-from harness import ms, print_header, print_row, released, side_by_side
+from harness import ms, print_header, print_row, side_by_side
 from sklearn.linear_model import Ridge
 
 import skfractal as sf
@@ -30,13 +30,13 @@ def statsmodels_selection(X, y, size=25):
 
 def selection():
     tables = list(problems(135, 93, 10))
-    ours, before = sf.SequentialBackwardSelector(25), released().SequentialBackwardSelector(25)
+    ours = sf.SequentialBackwardSelector(25)
     for table in tables:
         assert list(ours.fit(*table).get_support(indices=True)) == statsmodels_selection(*table)
-    fits = [ours.fit, before.fit, statsmodels_selection]
+    fits = [ours.fit, statsmodels_selection]
     times = side_by_side([lambda table, fit=fit: fit(*table) for fit in fits], tables)
-    print_header("selection, 135×93", "ms", "0.1.0, ms", "statsmodels loop, ms", "speed-up")
-    print_row("the same 25 columns", *map(ms, times), f"{times[2] / times[0]:.0f}×")
+    print_header("selection, 135×93", "ms", "statsmodels loop, ms", "speed-up")
+    print_row("the same 25 columns", *map(ms, times), f"{times[1] / times[0]:.0f}×")
 
 
 def ridge():

@@ -92,8 +92,7 @@ class ImageFile:
         return CACHE.fetch(Shelf.MEASUREMENTS, (name, self._stamp), compute)
 
     def _decode(self, crop: Crop) -> Raster:
-        decoded = decode(self.source, self.header, crop)
+        raster = decode(self.source, self.header, crop)
         if isinstance(self.source, str) and file_stamp(self.source) != self._stamp:
             raise ValueError("the file changed while it was being read")
-        size, inverted = self.header.pixel_size, self.header.inverted
-        return Raster(decoded.pixels, size, inverted, decoded.box, decoded.full_shape)
+        return raster

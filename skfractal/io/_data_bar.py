@@ -165,15 +165,17 @@ def _alignment(ink: np.ndarray, is_band: np.ndarray) -> float:
 
 def _are_pads(ink: np.ndarray) -> bool:
     """Tell whether the marks are solid or all alike, and so are neither letters nor a scale bar."""
-    columns = ink.view(np.uint8).sum(axis=0, dtype=np.int32)
-    columns[columns > 0.9 * len(ink)] = 0  # a frame, or a line between cells
-    ends = np.flatnonzero(np.diff(columns > 0, prepend=False, append=False))
+    columns = ink.view(np.uint8).sum(axis=0, dtype=np.uint16)
+    columns[columns > len(ink) * 9 // 10] = 0  # a frame, or a line between cells
+    columns[0] = columns[-1] = 0  # so that every mark has two ends
+    ends = ((columns[1:] > 0) != (columns[:-1] > 0)).nonzero()[0] + 1
     lefts, widths = ends[::2], ends[1::2] - ends[::2]
-    areas, heights = np.add.reduceat(columns, lefts), np.maximum.reduceat(columns, lefts)
+    areas = np.add.reduceat(columns, lefts, dtype=np.int64)
     if len(wide := np.flatnonzero(3 * widths > widths.max(initial=0))) == 1:
         return 3 * areas[wide[0]] > widths[wide[0]] ** 2  # a lone wide mark must be thin
     usual = np.sort(areas)[len(areas) // 2 :][:1]
-    is_pad = (areas > 0.7 * widths * heights) | (abs(areas - usual) < 0.15 * usual)
+    is_solid = areas > 0.7 * widths * np.maximum.reduceat(columns, lefts)
+    is_pad = is_solid | (abs(areas - usual) < 0.15 * usual)
     return widths[is_pad].sum() >= 2 / 3 * widths.sum()
 
 

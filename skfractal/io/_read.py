@@ -27,6 +27,7 @@ _SIGNATURES = re.compile(
     rb"(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<PNG>\x89PNG)|(?P<JPEG>\xff\xd8)|(?P<GIF>GIF8)"
     rb"|(?P<BMP>BM(?![ -~]{14}))"
 )
+_NOT_AN_IMAGE = "it is not a TIFF, PNG, JPEG, BMP or GIF"
 _WHITE_TO_BLACK = bytes(level for level in range(255, -1, -1) for _ in "RGB"), "B"
 _COMMENT_TAG = 40092  # in UTF-16, where Hitachi keeps its notes
 
@@ -233,9 +234,7 @@ def _opened(source: str | bytes) -> Iterator[Reader]:
             file.seek(0)
             kind = getattr(_SIGNATURES.match(start), "lastgroup", None)
             if kind is None:
-                raise ValueError(
-                    "it is not a TIFF, PNG, JPEG, BMP or GIF" if start else "it is empty"
-                )
+                raise ValueError(_NOT_AN_IMAGE if start else "it is empty")
             yield TiffReader(file) if kind == "TIFF" else PillowReader(file, kind, start)
     except (FileNotFoundError, MemoryError):
         raise
@@ -319,9 +318,8 @@ def _notes_beside(source: str | bytes, comment: str | bytes) -> str:
     if isinstance(source, str) and os.path.isfile(sidecar := sidecar_path(source) or ""):  # noqa: PTH113
         texts.append(np.fromfile(sidecar, np.uint8, count=2**16).tobytes())
     # Without its zeros, UTF-16 reads as ASCII.
-    return _instruments.from_a_maker(
-        *(text.replace(b"\0", b"").decode("latin-1") for text in texts)
-    )
+    decoded = (text.replace(b"\0", b"").decode("latin-1") for text in texts)
+    return _instruments.from_a_maker(*decoded)
 
 
 def _choose(reader: Reader, pages: list[Page], page: int | None, volume: bool) -> tuple[Page, ...]:
@@ -339,12 +337,8 @@ def _choose(reader: Reader, pages: list[Page], page: int | None, volume: bool) -
     is_alike = len({each[:3] for each in pages}) == 1
     if not (is_alike and (is_volume if volume else is_picture)):
         names = zip(axes, ("channels", "slices", "times"), strict=True)
-        held = (
-            " × ".join(f"{n} {name}" for n, name in names if n > 1)
-            if is_alike
-            else "unlike in size"
-        )
-        choice = f"it has {count} pages; choose with page=0 to page={count - 1}"
-        raise ValueError(f"{choice}. They are {held}" if held else choice)
+        held = " × ".join(f"{n} {name}" for n, name in names if n > 1)
+        detail = ". They are unlike in size" if not is_alike else held and f". They are {held}"
+        raise ValueError(f"it has {count} pages; choose with page=0 to page={count - 1}{detail}")
     check_pixel_count(count, *pages[0][:2])
     return tuple(pages)
