@@ -2,6 +2,6 @@
 
 from skfractal.inspection._contributions import contribution_map
 from skfractal.inspection._importance import grouped_importance
-from skfractal.inspection._measures import measure_images
+from skfractal.inspection._measures import find_repairs, measure_images
 
-__all__ = ["contribution_map", "grouped_importance", "measure_images"]
+__all__ = ["contribution_map", "find_repairs", "grouped_importance", "measure_images"]

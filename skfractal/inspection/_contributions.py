@@ -1,19 +1,21 @@
 """Which parts of an image push its prediction which way."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 from skfractal._images.faults import ImageError
 from skfractal._images.margins import with_margin_hidden
+from skfractal._images.picture import ImageLike
 from skfractal._images.reading import Reading
 from skfractal._kernels.texture.regions import Outside
-from skfractal._parameters import as_shape
+from skfractal._parameters import Sides, as_shape
 from skfractal._raster import Raster
+from skfractal.features._base import FeatureExtractor
 from skfractal.inspection._grid import Grid
-from skfractal.inspection._response import as_outputs, output_number, response_of
+from skfractal.inspection._response import as_outputs, check_explainable, targets_of
 from skfractal.inspection._windows import (
     Results,
     as_input,
@@ -22,7 +24,7 @@ from skfractal.inspection._windows import (
     read_for,
     takes_one_pass,
 )
-from skfractal.models._parts import first_extractor, take_apart
+from skfractal.models._parts import first_extractor, run, steps_of, take_apart
 
 MAX_PARTS = 4096
 
@@ -32,7 +34,11 @@ _PIXELS_PER_CALL = 2**23
 
 
 def contribution_map(
-    estimator: Any, image: Any, window: Any = None, *, target: Any = None
+    estimator: BaseEstimator,
+    image: ImageLike,
+    window: Sides | None = None,
+    *,
+    target: Hashable = None,
 ) -> Bunch:
     """Find how much each part of an image adds to its prediction, by leaving it out.
 
@@ -88,29 +94,30 @@ def contribution_map(
            [-0.2, -0.2, -0.2],
            [-0.2, -0.2, -0.2]])
     """
-    model, method = response_of(estimator)
+    check_explainable(estimator)
     raster, reading = read_for(first_extractor(estimator), image)
     raster = with_margin_hidden(raster) if reading.strips_margins else raster
     grid, step = _make_grid(raster.shape, window)
-    parts = take_apart(model, method)
+    parts = take_apart(estimator, "response")
 
     def respond(rasters: list[Raster]) -> np.ndarray:
         images = [as_input(each, reading) for each in rasters]
         if parts is None:
-            return as_outputs(getattr(model, method)(images), model)
-        return as_outputs(parts.finish(parts.with_settings(verbose=0).measure(images)), model)
+            return as_outputs(run(steps_of(estimator, "response"), images), estimator)
+        return as_outputs(parts.finish(parts.with_settings(verbose=0).measure(images)), estimator)
 
     shown = np.array([_shows(raster, box) for box in grid.boxes(np.arange(grid.size))])
     values = np.full(grid.size, np.nan)
     with one_warning_of_each_kind():
         (whole,) = respond([raster])
-        if target is None and (hasattr(model, "classes_") or len(whole) == 1):
-            target = np.asarray(getattr(model, "classes_", [0])).tolist()[whole.argmax()]
-        output = output_number(model, len(whole), target)
+        targets = targets_of(estimator, len(whole), target)
+        if target is None and len(targets) > 1 and not hasattr(estimator, "classes_"):
+            raise ValueError(f"target must be one of {targets}; got None")
+        output = whole.argmax() if target is None else targets.index(target)
         if parts is not None and takes_one_pass(parts) and np.isfinite(whole[output]):
             table = _rows_whole_and_without(parts.extractor, raster, reading, grid)
             measured = np.isfinite(table).all(axis=1) & np.append(True, shown)
-            responses = as_outputs(parts.finish(table[measured]), model)[:, output]
+            responses = as_outputs(parts.finish(table[measured]), estimator)[:, output]
             values[measured[1:]] = responses[0] - responses[1:]
         remaining = np.flatnonzero(shown & np.isnan(values))
         for numbers, without in _by_masking(respond, raster, grid, remaining):
@@ -120,14 +127,15 @@ def contribution_map(
         window=grid.window,
         step=step,
         response=float(whole[output]),
-        target=target,
+        target=targets[output],
     )
 
 
-def _make_grid(shape: tuple[int, ...], window: Any) -> tuple[Grid, tuple[int, int]]:
+def _make_grid(shape: tuple[int, ...], window: Sides | None) -> tuple[Grid, tuple[int, int]]:
     if window is None:
         side = round(np.sqrt(np.prod(shape) / _PARTS_IN_AN_IMAGE) / 4) * 4
-        window = [min(max(side, _LEAST_USUAL_SIDE), max(length // 2, 2)) for length in shape]
+        down, across = (min(max(side, _LEAST_USUAL_SIDE), max(n // 2, 2)) for n in shape)
+        window = down, across
     height, width = as_shape(window, "window", least=2)
     if height > shape[0] or width > shape[1] or 2 * height * width > np.prod(shape):
         raise ValueError(f"window {(height, width)} must be at most half of an image of {shape}")
@@ -142,7 +150,7 @@ def _make_grid(shape: tuple[int, ...], window: Any) -> tuple[Grid, tuple[int, in
 
 
 def _rows_whole_and_without(
-    extractor: Any, raster: Raster, reading: Reading, grid: Grid
+    extractor: FeatureExtractor, raster: Raster, reading: Reading, grid: Grid
 ) -> np.ndarray:
     """Return the features of the whole image, and then those without each window, from one pass."""
     stack = prepare_in_place(raster, reading._replace(strips_margins=False))
@@ -151,8 +159,7 @@ def _rows_whole_and_without(
     shape = grid.window[0] * down, grid.window[1] * across
     windows = Outside(tops * down, grid.lefts * across, shape)
     (rows,) = extractor.region_rows(stack, windows)
-    table = rows.reshape(-1, rows.shape[-1])
-    return table[len(grid.lefts) - 1 :]
+    return rows.reshape(-1, rows.shape[-1])[len(grid.lefts) - 1 :]
 
 
 def _by_masking(

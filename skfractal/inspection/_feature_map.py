@@ -1,17 +1,21 @@
 """Features or predictions across an image."""
 
 import warnings
+from collections.abc import Callable
 from math import prod, sqrt
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from skfractal._images.faults import BadImageWarning, ImageError
+from skfractal._images.picture import ImageLike
 from skfractal._images.reading import Reading
-from skfractal._parameters import check_choice
+from skfractal._kernels.two_tones import find_threshold
+from skfractal._parameters import Sides, check_choice
 from skfractal._raster import Raster
 from skfractal.inspection._grid import Grid, make_grid
 from skfractal.inspection._windows import (
@@ -39,10 +43,10 @@ ResponseMethod = Literal["auto", "predict", "predict_proba", "decision_function"
 
 
 def feature_map(
-    estimator: Any,
-    image: Any,
-    window: Any,
-    step: Any = None,
+    estimator: BaseEstimator | Callable[[np.ndarray], ArrayLike],
+    image: ImageLike,
+    window: Sides,
+    step: Sides | None = None,
     *,
     response_method: ResponseMethod = "auto",
 ) -> np.ndarray:
@@ -116,7 +120,7 @@ def feature_map(
     return values.reshape(*grid.shape, *values.shape[1:])
 
 
-def choose_method(estimator: Any, response_method: str) -> str | None:
+def choose_method(estimator: BaseEstimator, response_method: str) -> str | None:
     """Return the name of the method to call, or None for a function."""
     check_choice(response_method, "response_method", get_args(ResponseMethod))
     wanted = ("predict", "transform") if response_method == "auto" else (response_method,)
@@ -134,7 +138,9 @@ def choose_method(estimator: Any, response_method: str) -> str | None:
     return method
 
 
-def fitted_to_windows(estimator: Any, raster: Raster, reading: Reading, grid: Grid) -> Any:
+def fitted_to_windows(
+    estimator: BaseEstimator, raster: Raster, reading: Reading, grid: Grid
+) -> BaseEstimator:
     """Return a fitted estimator as it is, or fit a copy to a sample of the most visible windows."""
     try:
         if hasattr(estimator, "fit"):
@@ -155,12 +161,11 @@ def fitted_to_windows(estimator: Any, raster: Raster, reading: Reading, grid: Gr
 
 
 def _as_shape(raster: Raster) -> Raster:
-    """Make an image of two values a bool one, so that an empty window is not a flat surface."""
-    pixels = raster.pixels
-    low, high = pixels.min(), pixels.max()
-    if pixels.ndim == 2 and low < high and np.ma.all((pixels == low) | (pixels == high)):
-        return raster._replace(pixels=pixels == (low if raster.inverted else high))
-    return raster
+    """Make an image of two tones a bool one, so that an empty window is not a flat surface."""
+    threshold = find_threshold(raster.pixels) if raster.pixels.ndim == 2 else None
+    if threshold is None:
+        return raster
+    return raster._replace(pixels=(raster.pixels > threshold) != raster.inverted)
 
 
 def _check_window_suits(inner: list[Parts], zooms: tuple[float, ...], grid: Grid) -> None:

@@ -1,10 +1,10 @@
 """Where the windows of a map lie."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._parameters import as_shape
+from skfractal._parameters import Sides, as_shape
 
 MAX_WINDOWS = 10**7
 
@@ -46,12 +46,12 @@ class Grid(NamedTuple):
         return Grid((height, width), tops, lefts)
 
 
-def window_and_step(window: Any, step: Any) -> tuple[tuple[int, int], tuple[int, int]]:
+def window_and_step(window: Sides, step: Sides | None) -> tuple[tuple[int, int], tuple[int, int]]:
     sides = as_shape(window, "window")
     return sides, sides if step is None else as_shape(step, "step")
 
 
-def make_grid(shape: tuple[int, ...], window: Any, step: Any) -> Grid:
+def make_grid(shape: tuple[int, ...], window: Sides, step: Sides | None) -> Grid:
     """Return every window that fits an image, from its top left corner on."""
     (height, width), (down, across) = window_and_step(window, step)
     if height > shape[0] or width > shape[1]:

@@ -1,24 +1,39 @@
 """Which measures, at which scales, a model's predictions follow."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
+from skfractal._images.collection import Images
+from skfractal._images.estimator import images_of, reading_of
 from skfractal._images.pixel_sizes import TOLERANCE
+from skfractal._images.runner import Job, Runner
+from skfractal._kernels.stack import Stack
+from skfractal._kernels.texture.measures import CELL_MEASURES, cell_means
+from skfractal._kernels.texture.regions import Cells
+from skfractal.features._base import FeatureExtractor
 from skfractal.features._fractal import FractalFeatures
-from skfractal.inspection._response import as_outputs, output_number, response_of
-from skfractal.models._parts import inner_parts, take_apart
+from skfractal.inspection._response import as_outputs, check_explainable, targets_of
+from skfractal.models._parts import Parts, inner_parts, run, steps_of, take_apart
 from skfractal.models._rows import as_rows
 
+_SHAPES = "edge", "bright_ridge", "dark_ridge", "bright_spot", "dark_spot"
+# Squares let a spot outweigh the faint ring of opposite sign that surrounds it.
+_SQUARES = [CELL_MEASURES.index(f"{name}_squared") for name in _SHAPES]
 
-def grouped_importance(estimator: Any, X: Any, *, target: Any = None) -> Bunch:
-    """Find how closely a model's predictions follow each measure, at each scale.
+
+def grouped_importance(estimator: BaseEstimator, X: Images, *, target: Hashable = None) -> Bunch:
+    """Find how closely a model's predictions follow each measure and scale, and which way.
 
     The columns are many and much alike, so their weights change from one set of specimens to the
     next. What a prediction goes with is steadier, and is what shows where a signal lies (Haufe et
     al., 2014). The importance of a group of columns is the mean of their squared correlations with
     the prediction, over the images. It does not say that the model could not do without them.
+
+    The direction comes from the strength of edges, ridges and spots at each scale, against all the
+    others of the same image, so that lighting has no say.
 
     Parameters
     ----------
@@ -45,6 +60,13 @@ def grouped_importance(estimator: Any, X: Any, *, target: Any = None) -> Bunch:
             A column that relates two measures counts for both.
         by_measure, by_scale : ndarray
             The same, over all the columns of a measure, and of a scale.
+        targets : list
+            The classes, or the numbers of the outputs, that are explained.
+        directions : ndarray of shape (n_targets, n_measures, n_scales)
+            How ln strength changes as a target's score rises by one standard deviation: −0.2 is
+            about a fifth less. It is NaN for the other measures.
+        findings : list of str
+            For each target, the two ridges or spots that change most, in words.
 
     See Also
     --------
@@ -66,10 +88,12 @@ def grouped_importance(estimator: Any, X: Any, *, target: Any = None) -> Bunch:
     >>> found = inspection.grouped_importance(model, surfaces)
     >>> found.scales, found.importances.shape
     (array([1., 2., 4.]), (11, 3))
+    >>> found.findings
+    ['Output 0 rises with ... and ...']
     """
-    model, method = response_of(estimator)
-    parts = take_apart(model, method)
-    candidates = inner_parts(model) if parts is None else [parts]
+    check_explainable(estimator)
+    parts = take_apart(estimator, "response")
+    candidates = inner_parts(estimator) if parts is None else [parts]
     source = next((p for p in candidates if isinstance(p.extractor, FractalFeatures)), None)
     if source is None:
         raise ValueError(
@@ -82,12 +106,16 @@ def grouped_importance(estimator: Any, X: Any, *, target: Any = None) -> Bunch:
     table = table[is_sound]
     if len(table) < 3:
         raise ValueError("X needs three images or more; contribution_map explains a single one")
-    found = getattr(model, method)(X)[is_sound] if parts is None else parts.finish(table.copy())
-    outputs = as_outputs(found, model)
+    if parts is None:
+        responses = np.asarray(run(steps_of(estimator, "response"), X))[is_sound]
+    else:
+        responses = parts.finish(table.copy())
+    outputs = as_outputs(responses, estimator)
+    targets = targets_of(estimator, outputs.shape[1], target)
     if target is not None:
-        outputs = outputs[:, [output_number(model, outputs.shape[1], target)]]
+        outputs, targets = outputs[:, [targets.index(target)]], [target]
     # The scores of classes share a unit. A regressor's outputs may not, so each counts alike.
-    weights = outputs.var(axis=0) if hasattr(model, "classes_") else np.ones(outputs.shape[1])
+    weights = outputs.var(axis=0) if hasattr(estimator, "classes_") else np.ones(outputs.shape[1])
     weights *= _varies(outputs)
     if not weights.any():
         raise ValueError("The model predicts the same for every image, so nothing is important")
@@ -105,15 +133,61 @@ def grouped_importance(estimator: Any, X: Any, *, target: Any = None) -> Bunch:
             return np.maximum(members @ adjusted / members.sum(axis=-1), 0)
 
     order = np.argsort(-mean_over(of_measure), kind="stable")
+    measures = [measures[place] for place in order]
     in_pixels, pixel_size = np.array(scales, np.float64), _one_pixel_size(source.extractor)
-    return Bunch(
-        measures=[measures[place] for place in order],
+    standardised = _unit_columns(outputs).T / np.sqrt(len(outputs))
+    changes = np.tensordot(standardised, _log_strengths(source, X, is_sound), 1)
+    directions = np.full((len(targets), len(measures), len(scales)), np.nan)
+    for place, name in enumerate(measures):
+        if name in _SHAPES:
+            directions[:, place, : changes.shape[1]] = changes[..., _SHAPES.index(name)]
+    found = Bunch(
+        measures=measures,
         scales=in_pixels,
         scales_um=None if pixel_size is None else in_pixels * pixel_size * 1e6,
         importances=mean_over(of_measure[order, np.newaxis] & of_scale),
         by_measure=mean_over(of_measure[order]),
         by_scale=mean_over(of_scale),
+        targets=targets,
+        directions=directions,
     )
+    return Bunch(**found, findings=_findings(found, hasattr(estimator, "classes_")))
+
+
+def _log_strengths(source: Parts, X: Images, wanted: np.ndarray) -> np.ndarray:
+    """Return ln of each shape's RMS, as (image, octave, shape), less each image's overall gain."""
+    extractor = source.extractor
+
+    def strengths(stack: Stack) -> np.ndarray:
+        means = cell_means(stack, extractor.octaves_.tolist(), Cells([0], [0], stack.shape))
+        return np.sqrt(means[0, :, :, 0, 0][:, _SQUARES])
+
+    images = images_of(extractor, run(source.before, X))
+    places = np.flatnonzero(wanted).tolist()
+    runner = Runner(images, reading_of(extractor), skip_faults=True)
+    found = runner.run(Job(function=strengths), places).results
+    means = np.array([found[place] for place in places], np.float64)
+    logs = np.log(means / (means.mean(axis=(1, 2), keepdims=True) + 1e-300) + 1e-3)
+    logs -= logs.mean(axis=0)
+    return logs - np.median(logs, axis=(1, 2), keepdims=True)
+
+
+def _findings(found: Bunch, of_classes: bool) -> list[str]:
+    sizes = [f"{scale:g} px" for scale in found.scales]
+    sizes = sizes if found.scales_um is None else [f"{size:.2g} µm" for size in found.scales_um]
+    # Every ridge and spot has edges, so those would say least about what differs.
+    of_marks = np.nan_to_num(found.directions) * np.not_equal(found.measures, "edge")[:, np.newaxis]
+    findings = []
+    for target, changes in zip(found.targets, of_marks, strict=True):
+        leading = np.argsort(-np.square(changes).sum(axis=1))[:2]
+        phrases = [
+            f"{'more' if change > 0 else 'less'} {found.measures[measure]} at {sizes[scale]}"
+            for measure, scale in zip(leading, np.abs(changes[leading]).argmax(axis=1), strict=True)
+            if (change := changes[measure, scale])
+        ]
+        subject = f"{target} has" if of_classes else f"Output {target} rises with"
+        findings.append(f"{subject} {' and '.join(phrases) or 'no ridge or spot of its own'}")
+    return findings
 
 
 def _varies(table: np.ndarray) -> np.ndarray:
@@ -125,7 +199,7 @@ def _unit_columns(table: np.ndarray) -> np.ndarray:
     return centred / np.where(_varies(table), np.linalg.norm(centred, axis=0), np.inf)
 
 
-def _one_pixel_size(extractor: FractalFeatures) -> float | None:
+def _one_pixel_size(extractor: FeatureExtractor) -> float | None:
     sizes = extractor.pixel_size_range_
     if sizes is None or (sizes[1] > sizes[0] * (1 + TOLERANCE) ** 2).any():
         return None

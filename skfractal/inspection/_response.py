@@ -1,30 +1,24 @@
-"""The number that an explanation accounts for."""
+"""The numbers that an explanation accounts for: a model's scores, or its predictions."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skfractal.fractography import CrackGrowthRegressor
 
-_METHODS = ("decision_function", "predict_proba", "predict")
-
-
-def response_of(estimator: Any) -> tuple[Any, str]:
-    """Return the model and the method whose result is nearest to a sum over the features."""
+def check_explainable(estimator: BaseEstimator) -> None:
     if isinstance(estimator, type) or not hasattr(estimator, "predict"):
         raise ValueError(f"estimator must be a fitted classifier or regressor; got {estimator!r}")
     check_is_fitted(estimator)
-    if hasattr(estimator, "area_fractions"):
-        raise ValueError("A segmenter has no one prediction to explain; see its predict_proba")
-    model = getattr(estimator, "best_estimator_", estimator)
-    model = model.estimator_ if isinstance(model, CrackGrowthRegressor) else model
-    return model, next(name for name in _METHODS if hasattr(model, name))
+    if hasattr(estimator, "area_fractions") or hasattr(estimator, "anomaly_map"):
+        raise ValueError("A segmenter or a detector has no one prediction to explain; see its maps")
 
 
-def as_outputs(values: Any, model: Any) -> np.ndarray:
+def as_outputs(responses: ArrayLike, model: BaseEstimator) -> np.ndarray:
     """Return (row, output). A class's score counts only as it stands to the mean of all."""
-    values = np.asarray(values)
+    values = np.asarray(responses)
     if values.dtype.kind not in "buif":
         raise ValueError("The classifier needs decision_function or predict_proba to be explained")
     values = values.reshape(len(values), -1).astype(np.float64)
@@ -37,9 +31,9 @@ def as_outputs(values: Any, model: Any) -> np.ndarray:
     return values - values.mean(axis=1, keepdims=True)
 
 
-def output_number(model: Any, n_outputs: int, target: Any) -> int:
-    """Return the place of a class, or check that of a regressor's output."""
-    choices = np.asarray(getattr(model, "classes_", range(n_outputs))).tolist()
-    if target not in choices:
-        raise ValueError(f"target must be one of {choices}; got {target!r}")
-    return choices.index(target)
+def targets_of(model: BaseEstimator, n_outputs: int, chosen: Hashable = None) -> list:
+    """Return a classifier's classes, or the numbers of a regressor's outputs; check a choice."""
+    targets = np.asarray(getattr(model, "classes_", range(n_outputs))).tolist()
+    if chosen is not None and chosen not in targets:
+        raise ValueError(f"target must be one of {targets}; got {chosen!r}")
+    return targets

@@ -6,24 +6,25 @@ Each yields, some windows at a time, the numbers of those that could be measured
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skfractal._images.arrays import CHANNELS_FIRST
+from skfractal._images.collection import Images
 from skfractal._images.estimator import reading_of
-from skfractal._images.faults import BadImageWarning, ImageError, blaming
+from skfractal._images.faults import BadImageWarning, blaming
 from skfractal._images.margins import with_margin_hidden
 from skfractal._images.picture import ImageLike, Picture, is_file
 from skfractal._images.reading import Reading, prepare, read_raster
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.regions import Windows
 from skfractal._raster import Raster, in_any_band
-from skfractal.features._base import FeatureExtractor
+from skfractal.features._base import FeatureExtractor, changed_copy, measure_leniently
 from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection._grid import Grid
 from skfractal.io._read import as_grey
-from skfractal.models._parts import Parts
+from skfractal.models._parts import Parts, run
 
 _MOST_PER_CALL = 2048
 _PIXELS_PER_CALL = 2**24
@@ -71,7 +72,7 @@ def takes_one_pass(parts: Parts) -> bool:
     return is_plain and reading_of(parts.extractor).function is None
 
 
-def pooled(extractor: Any, raster: Raster, reading: Reading, grid: Grid) -> Results:
+def pooled(extractor: FeatureExtractor, raster: Raster, reading: Reading, grid: Grid) -> Results:
     """Pool the windows from one pass over the image."""
     is_sound = np.ones(grid.size, bool)
     if (invalid := not_finite(raster)) is not None:
@@ -99,16 +100,14 @@ class CutOuts:
         self.cause = "too little of it is visible, or it contains NaN"
         """Why a window could not be measured."""
 
-    def take(self, numbers: np.ndarray) -> list[Any]:
-        pixels, pixel_size, inverted, *_ = self._raster
-        windows = (Raster(pixels[box], pixel_size, inverted) for box in self._grid.boxes(numbers))
-        return [as_input(window, self._reading) for window in windows]
+    def take(self, numbers: np.ndarray) -> list[ImageLike]:
+        return [as_input(window, self._reading) for window in self._cut(numbers)]
 
     def measured(self, parts: Parts) -> Results:
         for numbers in self._batches():
             yield self.measure(parts, numbers)
 
-    def given_to(self, method: Callable[[Any], Any], inner: list[Parts]) -> Results:
+    def given_to(self, method: Callable[[Images], ArrayLike], inner: list[Parts]) -> Results:
         """Call a model on the windows that its extractors can measure; it finds them cached."""
         for numbers in self._batches():
             for parts in inner:
@@ -116,12 +115,12 @@ class CutOuts:
             if len(numbers):
                 yield numbers, np.asarray(method(self.take(numbers)))
 
-    def one_by_one(self, function: Callable[[Any], Any]) -> Results:
+    def one_by_one(self, function: Callable[[np.ndarray], ArrayLike]) -> Results:
         for numbers in self._batches():
             values = {}
-            for number, window in zip(numbers, self.take(numbers), strict=True):
+            for number, window in zip(numbers, self._cut(numbers), strict=True):
                 try:
-                    values[number] = function(window.copy())
+                    values[number] = function(window.pixels.copy())
                 except ValueError as error:
                     self.cause = str(error)
             yield np.array(list(values), int), np.array(list(values.values()))
@@ -133,19 +132,21 @@ class CutOuts:
         return [shown[start : start + size] for start in range(0, len(shown), size)]
 
     def measure(self, parts: Parts, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        settings = {"on_error": "nan", "verbose": 0}
-        if self._reading.channel_axis is None and not parts.before:
-            settings["channel_axis"] = -1  # the shape of a tiny window would not tell
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", BadImageWarning)
-            table = parts.with_settings(**settings).measure(self.take(numbers))
+        """Return the windows that the extractor can measure, and their rows."""
+        windows = run(parts.before, self.take(numbers))
+        extractor = changed_copy(parts.extractor, on_error="nan", verbose=0)
+        if extractor.channel_axis is None and not parts.before:
+            extractor.channel_axis = -1  # the shape of a tiny window would not tell
+        with warnings.catch_warnings(action="ignore", category=BadImageWarning):
+            table = np.asarray(extractor.transform(windows))
         kept = np.isfinite(table).all(axis=1)
         if not kept.any():
-            try:
-                parts.with_settings(on_error="raise").measure(self.take(numbers[:1]))
-            except ImageError as error:
-                self.cause = error.cause
+            self.cause = measure_leniently(extractor, windows)[1].get(0, self.cause)
         return numbers[kept], table[kept]
+
+    def _cut(self, numbers: np.ndarray) -> list[Raster]:
+        pixels, pixel_size, inverted, *_ = self._raster
+        return [Raster(pixels[box], pixel_size, inverted) for box in self._grid.boxes(numbers)]
 
 
 @contextmanager

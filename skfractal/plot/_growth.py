@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skfractal._images.collection import Images
-from skfractal.fractography._columns import as_columns, check_rates
+from skfractal.fractography._records import as_columns, check_rates
 from skfractal.plot._base import Display, Style, find_column, fitted, tidy_log_ticks
 
 

@@ -1,6 +1,5 @@
 """What a calibration reads along one crack: its growth rates, and its cycles."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,15 +8,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted
 
 from skfractal._images.collection import Images
 from skfractal.fractography import CrackGrowthRegressor
-from skfractal.fractography._columns import as_columns, check_rates
 from skfractal.fractography._rates import growth_rate
-from skfractal.fractography._records import rising_record
-from skfractal.models._familiarity import UnfamiliarImageWarning
-from skfractal.models._rows import as_rows
+from skfractal.fractography._records import as_columns, check_rates, rising_record
 from skfractal.plot._base import COLOURS, Display, Style, tidy_log_ticks
 
 _CROSS = {"color": COLOURS[3], "marker": "x", "markersize": 9, "linestyle": ""}
@@ -76,14 +71,10 @@ class RateProfileDisplay(Display):
 
         One that was trained on a single specimen knows no intervals, and none are drawn.
         """
-        check_is_fitted(estimator, "held_out_rate_")
-        X = as_rows(X)
-        rate, interval = estimator.predict(X), None
-        if estimator.n_specimens_ > 1:
-            with warnings.catch_warnings(action="ignore", category=UnfamiliarImageWarning):
-                interval = estimator.predict_interval(X, coverage)
-        unfamiliar = estimator.flag_unfamiliar(X)
-        display = cls(length, rate, interval, coverage, unfamiliar, record, length_unit)
+        read = estimator.read_rates(X, coverage)
+        display = cls(
+            length, read.rate, read.interval, coverage, read.unfamiliar, record, length_unit
+        )
         return display.plot(ax, **style)
 
     @classmethod

@@ -16,6 +16,8 @@ from skfractal.plot._base import COLOURS, PLAIN, Style
 from skfractal.plot._image import ImageDisplay
 
 Kind = Literal["both", "measure", "scale"]
+_LEAST_CHANGE = 0.02
+_LABEL = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 _IMPORTANCE = "Mean R² with the prediction"
 
 
@@ -29,6 +31,8 @@ class ImportanceDisplay(ImageDisplay):
         What that function returns.
     kind : {"both", "measure", "scale"}, default="both"
         A table of measures by scales, with overall figures beside their names, or bars of those.
+        For one target or two classes, the table's cells also say how much more or less there is of
+        each shape as the last target's score rises by one standard deviation.
 
     Examples
     --------
@@ -68,6 +72,7 @@ class ImportanceDisplay(ImageDisplay):
             look: Style = {"cmap": "Blues", "aspect": "auto"}
             cells = ax.imshow(found.importances, origin="upper", **look | style)
             self._colour_bar(cells, _IMPORTANCE)
+            self._add_directions()
             scales = [f"{name}\n({x:.2f})" for name, x in zip(scales, found.by_scale, strict=True)]
             pairs = zip(measures, found.by_measure, strict=True)
             measures = [f"{name} ({share:.2f})" for name, share in pairs]
@@ -83,6 +88,17 @@ class ImportanceDisplay(ImageDisplay):
             ax.set_xticks(range(len(scales)), scales, **PLAIN)
         if self.kind != "scale":
             ax.set_yticks(range(len(measures)), measures, **PLAIN)
+
+    def _add_directions(self) -> None:
+        """Write in each cell how its shape changes, if one target or one pair is explained."""
+        found = self.importance
+        if "directions" not in found or len(found.targets) > 2:
+            return
+        for (row, column), change in np.ndenumerate(np.expm1(found.directions[-1])):
+            if abs(change) >= _LEAST_CHANGE:
+                text = f"{change:+.0%}".replace("-", "−")
+                self.ax_.text(column, row, text, ha="center", va="center", bbox=_LABEL, **PLAIN)
+        self.ax_.set_title(found.findings[-1].replace(" and ", "\nand "), size="medium", **PLAIN)
 
 
 def _length(scale: float) -> str:

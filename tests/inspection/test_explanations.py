@@ -1,5 +1,7 @@
 """Explanations must find a signal that is planted at a known place and scale."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import skfractal as sf
 from skfractal import FractalFeatures, Lacunarity, Picture, make_fractal_pipeline
 from skfractal.datasets import make_fbm_surface
 from skfractal.inspection import contribution_map, grouped_importance, measure_images
@@ -169,3 +172,32 @@ def test_what_cannot_be_explained_says_why(model):
     ]:
         with pytest.raises(ValueError, match=message):
             explain()
+
+
+def with_marks(n_marks, sign, seed):
+    """Noise with round spots about 8 pixels across, under a gain of its own."""
+    rng = np.random.default_rng(seed)
+    marks = np.zeros((96, 96))
+    marks[tuple(rng.integers(4, 92, (2, n_marks)))] = sign * 150
+    return (gaussian_filter(marks, 2) + rng.normal(20, 1, marks.shape)) * rng.uniform(1, 3)
+
+
+@pytest.mark.parametrize(("sign", "spot"), [(-1, "dark_spot"), (1, "bright_spot")])
+def test_an_explanation_says_which_class_has_fewer_spots(sign, spot):
+    images = [with_marks(n, sign, seed) for seed, n in enumerate([3, 30] * 10)]
+    model = sf.FractalClassifier().fit(images, ["clean", "spotted"] * 10)
+    found = sf.inspection.grouped_importance(model, images)
+    assert found.targets == ["clean", "spotted"]
+    assert re.match(f"clean has .*less {spot} at", found.findings[0])
+    assert re.match(f"spotted has .*more {spot} at", found.findings[1])
+    assert found.directions[1, found.measures.index(spot), 2] > 0.1
+
+
+def test_each_repair_can_be_seen_and_switched_off():
+    image = np.pad(np.random.default_rng(0).normal(100, 5, (40, 40)), 5)
+    image[20, 30] = 255
+    found = sf.inspection.find_repairs(image)
+    assert (found.margin == (image == 0)).all()
+    assert np.argwhere(found.hot_pixels > 0.5).tolist() == [[20, 30]]
+    untouched = sf.FractalFeatures(margins="keep", hot_pixels="keep")
+    assert not any(map(np.any, sf.inspection.find_repairs(image, estimator=untouched).values()))
