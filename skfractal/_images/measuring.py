@@ -34,7 +34,7 @@ class Measurement(NamedTuple):
 
     Without a plan, the rows are ``columns(stack, *settings)``. With one, ``plan(shape, *settings)``
     lists the scans for images of a shape, and the rows are ``columns(found, shape, *settings)``,
-    where ``found`` maps each scan to its pieces.
+    where ``found`` maps each scan to its pieces. Those not stored may come as an iterator.
 
     The functions are plain ones, which see nothing but their arguments. So the frozen settings are
     a complete key for the cache, and no row can be stale.
@@ -48,15 +48,16 @@ class Measurement(NamedTuple):
         return settings_key(self.columns, self.plan, *self.settings)
 
 
-class NotClaimed(Exception):
-    """Pixels must be read, so first make sure that no other process is at work on them."""
+class NeedsPixels(Exception):
+    """What is cached is not enough, and the chunk may not yet read its images."""
 
 
 class Chunk:
     """A few open images. One that turns out to be at fault is moved to ``faults``."""
 
-    def __init__(self, sources: list[Source], store: Store | None, keeps_bands: bool) -> None:
-        self.sources, self._store, self._keeps_bands = sources, store, keeps_bands
+    def __init__(self, sources: list[Source], keeps_bands: bool) -> None:
+        self.sources, self._keeps_bands = sources, keeps_bands
+        self.store: Store | None = None
         self.may_read = True
         self.made: dict[bytes, Entry] = {}
         """What it has added to the cache, for the store to get as well."""
@@ -108,7 +109,7 @@ class Chunk:
     def stack(self, sources: list[Source]) -> Stack:
         """Read images of one layout, and join them."""
         if not self.may_read:
-            raise NotClaimed
+            raise NeedsPixels
         if self._last_stack is None or self._last_stack[0] != sources:
             stack = join([source.stack or source.load() for source in sources])
             self._last_stack = sources, stack if self._keeps_bands else stack.grey()
@@ -117,10 +118,10 @@ class Chunk:
     def _get(self, keys: list[bytes]) -> list:
         """Return the entry of each key, from memory or else from the store, or None."""
         entries = CACHE.get(Shelf.MEASUREMENTS, keys)
-        if self._store is None or None not in entries:
+        if self.store is None or None not in entries:
             return entries
         found = dict(zip(keys, entries, strict=True))
-        stored = self._store.get([key for key, entry in found.items() if entry is None])
+        stored = self.store.get([key for key, entry in found.items() if entry is None])
         CACHE.put(Shelf.MEASUREMENTS, stored)
         return list(map((found | stored).get, keys))
 
@@ -135,7 +136,7 @@ class Chunk:
             source.layout = stored and _parse_layout(stored)
         unread = [source for source in sources if source.layout is None]
         if unread and not self.may_read:
-            raise NotClaimed
+            raise NeedsPixels
         for source in unread:
             try:
                 source.load()
@@ -160,9 +161,9 @@ class Chunk:
         )
         return table
 
-    def _pieces(self, scan: Scan, alike: list[Source]) -> list:
+    def _pieces(self, scan: Scan, alike: list[Source]) -> Iterable:
         if not scan.is_stored:
-            return list(scan.function(self.stack(alike), *scan.settings))
+            return scan.function(self.stack(alike), *scan.settings)
         name = settings_key(scan.function, *scan.settings)
         keys = [name + source.key for source in alike]
         pieces = self._get(keys)

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from skfractal._images.faults import Fault
-from skfractal._images.measuring import Chunk, Measurement, NotClaimed
+from skfractal._images.measuring import Chunk, Measurement, NeedsPixels
 from skfractal._images.picture import Picture
 from skfractal._images.reading import Reading, Source
 from skfractal._images.stacking import Layout
@@ -195,8 +195,8 @@ def _run_chunk(
 ) -> tuple[Found, dict[int, Fault], list[int], int]:
     """Return the results, the faults, the places that were put off, and how many were done."""
     is_patches = not any(each.file or each.nbytes > _PATCH_BYTES for each in sources)
-    store, adds = (None, False) if is_patches and not CACHE.settings.folder else CACHE.store()
-    chunk, reading_key = Chunk([], store, reading.keeps_bands), reading.key()
+    store = None if is_patches and not CACHE.settings.folder else CACHE.store
+    chunk, reading_key = Chunk([], reading.keeps_bands), reading.key()
     for source in sources:
         try:
             if not source.key:
@@ -205,7 +205,7 @@ def _run_chunk(
         except Exception as error:
             chunk.set_aside(source, error)
     # What a job's function returns is never cached, so waiting for others would gain nothing.
-    if store is not None and adds and job.function is None:
+    if store is not None and job.function is None:
         outcome = _share_job(job, chunk, store, waits, keep)
     else:
         outcome = _do_job(job, chunk)
@@ -218,23 +218,33 @@ def _run_chunk(
 
 
 def _share_job(job: Job, chunk: Chunk, store: Store, waits: bool, keep: bool) -> Outcome | None:
-    """Do a job from the store, or else claim the images first. Return None if it is put off."""
+    """Do a job from memory, or from the store, or else claim its images and read them.
+
+    Return None if it is put off, because another process has claimed them.
+    """
+    chunk.may_read = False
+    with suppress(NeedsPixels):
+        return _do_job(job, chunk)
+    chunk.store = store
+    if not CACHE.adds_to_store:
+        chunk.may_read = True
+        return _do_job(job, chunk)
     patience = _PATIENCE + _PATIENCE_PER_BYTE * sum(each.nbytes for each in chunk.sources)
     keys, deadline = [source.key for source in chunk.sources], time.monotonic() + patience
-    chunk.may_read = False
+    while True:
+        with suppress(NeedsPixels):
+            return _do_job(job, chunk)
+        if store.claim(keys, force=time.monotonic() > deadline):
+            break
+        if not waits:
+            return None
+        time.sleep(_POLL)
+    chunk.may_read = True
     try:
-        while True:
-            with suppress(NotClaimed):
-                return _do_job(job, chunk)
-            chunk.may_read = store.claim(keys, force=time.monotonic() > deadline)
-            if not chunk.may_read:
-                if not waits:
-                    return None
-                time.sleep(_POLL)
+        return _do_job(job, chunk)
     finally:
-        if chunk.made:
-            store.put(chunk.made)
-        if chunk.may_read and not keep:  # kept pixels are about to be measured here
+        store.put(chunk.made)
+        if not keep:  # kept pixels are about to be measured here
             store.release_claims()
 
 

@@ -40,6 +40,7 @@ _MOST_WITHOUT_A_FIT, _LATEST_CALLS = 2**25, 2
 _SCORING_CALLS = 16  # so soon after a fit, a worker is in a search and not serving requests
 _OVERHEAD = 400  # bytes, for a key and its places in the tables, or for an array's header
 _RESERVED_SHARES = 0.0, 0.375, 0.625  # of each shelf
+_FILE_NAME = "skfractal.cache"
 _LOCK = lock_that_survives_fork()
 
 
@@ -70,13 +71,17 @@ class Cache:
     least recently used would always drop just the one that is needed next.
     """
 
+    store: Store | None = None
+    """Where the current call looks for what other processes have measured."""
+    adds_to_store = False
+
     def __init__(self, settings: Settings) -> None:
         self._followed, self._n_calls_since_fit, self._n_calls = settings, _SCORING_CALLS, 0
         self._restart(settings)
 
     def _restart(self, settings: Settings) -> None:
         with _LOCK:
-            self.settings, self.size, self._owner = settings, settings.size, settings.author
+            self.settings, self.size = settings, settings.size
             self._shelves: list[RRCache] = [
                 RRCache(self.size, Random(0).choice, _size_of) for _ in Shelf
             ]
@@ -122,11 +127,13 @@ class Cache:
             with suppress(OSError, ValueError, TypeError):
                 private_status(folder := _temporary_folder(parent.pid))
                 self.follow(Settings(*json.loads((folder / "settings.json").read_bytes())))
-        self._owner = self.settings.author or (parent or current_process()).pid
-        if self._owner != os.getpid():
+        owner = self.settings.author or (parent or current_process()).pid
+        if is_worker := owner != os.getpid():
             self.size = min(self.size, _MOST_IN_A_WORKER)
+        self._n_calls_since_fit = 0 if fits else self._n_calls_since_fit + 1
+        self.adds_to_store = is_worker or self.settings.folder is not None
+        self.store = self._find_store(owner)
         with _LOCK:
-            self._n_calls_since_fit = 0 if fits else self._n_calls_since_fit + 1
             if fits:
                 self._since_fit, self._n_bytes_since_fit = deque(), 0.0
             elif self._since_fit:  # only calls that add something are counted
@@ -140,18 +147,17 @@ class Cache:
                 for key in keys:
                     self._shelves[shelf].pop(key, None)
 
-    def store(self) -> tuple[Store | None, bool]:
-        """Return the store to look in, if there is one, and whether to add to it."""
+    def _find_store(self, owner: int | None) -> Store | None:
         size, folder, _, generation = self.settings
         if size and folder is not None:
-            return _store_at(Path(folder, "skfractal.cache"), size), True
+            return _store_at(Path(folder, _FILE_NAME), size)
         if size and self.is_in_search:
             with suppress(OSError):  # there is no temporary folder
-                path = _temporary_folder(self._owner) / f"{generation}.cache"
-                if (is_worker := self._owner != os.getpid()) or path.exists():
+                path = _temporary_folder(owner) / f"{generation}.cache"
+                if self.adds_to_store or path.exists():
                     _make_private(path.parent)
-                    return _store_at(path, size), is_worker
-        return None, False
+                    return _store_at(path, size)
+        return None
 
     def follow(self, settings: Settings) -> None:
         """Take over the settings of the program that this process works for, if they are new."""
@@ -271,8 +277,8 @@ def set_cache_folder(folder: str | os.PathLike[str] | None) -> None:
     path = None if folder is None else str(Path(folder).expanduser().resolve())
     CACHE.change(folder=path)
     os.environ["SKFRACTAL_CACHE_FOLDER"] = path or ""
-    if path is not None and (store := CACHE.store()[0]):
+    if path is not None:
         try:
-            store.create()
+            Store(Path(path, _FILE_NAME), CACHE.size).create()
         except OSError as error:
             warnings.warn(f"Measurements cannot be kept in {path}: {error}", stacklevel=2)

@@ -92,7 +92,7 @@ def test_running_workers_follow_the_settings_and_forget_with_their_parent():
 def test_a_worker_that_clears_its_cache_goes_its_own_way():
     def adds_to_the_store():
         sf.Lacunarity().fit(STACK[:2])
-        return sf._runtime.cache.CACHE.store()[1]
+        return sf._runtime.cache.CACHE.adds_to_store
 
     def around_clearing():
         return adds_to_the_store(), sf.clear_cache() or adds_to_the_store()
