@@ -162,12 +162,12 @@ def _image_rows(
     found: dict[Scan, list[Piece]], shape: tuple[int, ...], features: FeatureSet
 ) -> np.ndarray:
     (scan, pieces), *tones = found.items()
-    stretches, sums = zip(*pieces, strict=True)
     white = features.white
     if isinstance(white, BrightnessScale):
         white = data_ranges(Tones(*np.transpose([row for (row,) in tones[0][1]])), white)
-    table = np.ascontiguousarray(np.array(sums).transpose(1, 2, 0), float)
-    rows = features._rows(table, scan.settings[0].octaves, Stretch(*np.array(stretches).T), white)
+    table, scanned = np.array([row for (row,) in pieces]).T.copy(), scan.settings[0].octaves
+    sums = table[2:].reshape(-1, len(scanned), len(pieces))
+    rows = features._rows(sums, scanned, Stretch(*table[:2]), white)
     is_missing = np.isnan(rows)
     if is_missing.any():
         column = is_missing.any(axis=0).argmax()

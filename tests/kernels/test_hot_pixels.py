@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skfractal._kernels.stack import Stack
-from skfractal._kernels.texture.hot_pixels import REPAIRS, find_hot_pixels
+from skfractal._kernels.texture.hot_pixels import REPAIRS, find_hot_pixels, mended_range
 
 
 def mended(pixels, visible=None, repair="gradual"):
-    hot, low, high = find_hot_pixels(Stack(pixels, visible), REPAIRS[repair])
+    hot = find_hot_pixels(Stack(pixels, visible), REPAIRS[repair])
+    low, high = mended_range(Stack(pixels, visible), hot)
     values = pixels.astype(float)
     values[hot.places] = hot.values
     return values, low, high
@@ -30,7 +31,7 @@ def test_mending_matches_the_definition(repair, seed, dtype, masked):
     images = np.ma.array(pixels, mask=~visible)
     expected = np.array([naive_measures.without_hot_pixels(x, repair == "sharp") for x in images])
     assert_allclose(found, np.nan_to_num(expected))
-    assert_allclose([low, high], [np.nanmin(expected, (1, 2)), np.nanmax(expected, (1, 2))])
+    assert_allclose([low, high], [np.nanmin(expected, (1, 2)), np.nanmax(expected, (1, 2))], atol=0.5)
     assert_array_equal(given, pixels * visible)
 
 

@@ -77,8 +77,8 @@ def test_leaving_out_hidden_surroundings_changes_nothing(region):
 
 def test_an_octave_is_not_compared_with_one_further_away():
     stack = stack_of_one(rough_image((100, 100), 0, 0.2), 2)
-    alone, after_a_gap = (next(scan_images(stack, Settings(o, None)))[1] for o in ((3,), (1, 3)))
-    assert_array_equal(after_a_gap[:, 1], alone[:, 0])
+    alone, after_a_gap = (next(scan_images(stack, Settings(o, None)))[0] for o in ((3,), (1, 3)))
+    assert_array_equal(after_a_gap[3::2], alone[2:])
 
 
 @pytest.mark.parametrize(("octave", "side"), list(enumerate([20, 20, 40, 48, 96, 192])))

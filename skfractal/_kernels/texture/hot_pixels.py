@@ -11,7 +11,7 @@ Ramp = tuple[float, float]
 Places = tuple[np.ndarray, ...]
 """The image, row and column of some pixels."""
 
-_NEIGHBOURS = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T[..., None]
+_STEPS = np.array([[-1], [0], [1]])
 _LEAST_RUNS, _RUN_LENGTH = 16, 2048
 _WIDENING = 2.0001
 
@@ -19,8 +19,8 @@ _WIDENING = 2.0001
 class Repair(NamedTuple):
     """Which pixels are replaced by the median of their neighbours, and how far."""
 
-    axes: tuple[int, ...]
-    """The axes along which lines run: 1 for columns and 2 for rows."""
+    with_rows: bool
+    """Whether the lines of an image are its rows and columns, or only its columns."""
     ranks: tuple[float, float]
     """The ordinary range is the mean of the lines' extremes between these shares of their order."""
     distance: Ramp
@@ -34,9 +34,9 @@ class Repair(NamedTuple):
 
 
 REPAIRS = {
-    "gradual": Repair((1, 2), (1 / 16, 1 / 4), (0, 0.1), (0.2, 0.4), (0.25, 0.5), False),
+    "gradual": Repair(True, (1 / 16, 1 / 4), (0, 0.1), (0.2, 0.4), (0.25, 0.5), False),
     # The odd digits keep whole numbers off the limits, where rounding would decide.
-    "sharp": Repair((1,), (1 / 16, 1 / 16), (0.05001,) * 2, (0.40001,) * 2, (0, 0), True),
+    "sharp": Repair(False, (1 / 16, 1 / 16), (0.05001,) * 2, (0.40001,) * 2, (0, 0), True),
 }
 
 
@@ -62,20 +62,52 @@ class HotPixels(NamedTuple):
 _NONE = HotPixels((np.empty(0, np.intp),) * 3, np.empty(0), np.empty(0))
 
 
-def find_hot_pixels(grey: Stack, repair: Repair | None) -> tuple[HotPixels, np.ndarray, np.ndarray]:
-    """Return the hot and dead pixels, and each image's least and greatest value once mended."""
-    extremes, hot = _line_extremes(grey, repair.axes if repair else (1,)), _NONE
-    if repair:
-        with np.errstate(all="ignore"):
-            hot = _mend_columns(grey, repair, extremes)
-    low, negated_high = np.fmin.reduce(extremes[..., : grey.shape[1]], axis=-1)
-    return hot, low, -negated_high
+def find_hot_pixels(grey: Stack, repair: Repair | None) -> HotPixels:
+    """Return the pixels that lie outside the ordinary range, and far from all their neighbours."""
+    if repair is None:
+        return _NONE
+    with np.errstate(all="ignore"):
+        lows, highs = _line_extremes(grey, repair.with_rows)
+        n_lines = (lows == lows).sum(axis=1, keepdims=True)
+        first, last = np.ceil(np.multiply.outer(repair.ranks, n_lines))
+        ranks = np.arange(lows.shape[1])
+        is_chosen = (first <= ranks) & (ranks <= last)
+        ordered = np.sort([lows, -highs]) / (last - first + 1)
+        low, high = ordered.sum(axis=-1, where=is_chosen) * [[1], [-1]]
+        width = high - low
+        places = _outside(grey, low - repair.distance[0] * width, high + repair.distance[0] * width)
+        if not len(places[0]):
+            return _NONE
+
+        values, around = grey.pixels[places], _neighbours(grey, places)
+        above, below = values - np.fmax.reduce(around), np.fmin.reduce(around) - values
+        jumps = np.maximum(above, below) / width[places[0]]
+        (lone,) = (jumps > repair.jump[0]).nonzero()
+        if not len(lone):
+            return _NONE
+
+        image, values = places[0][lone], values[lone]
+        distances = np.maximum(low[image] - values, values - high[image]) / width[image]
+        textured = (lows < highs).sum(axis=1) / n_lines[:, 0]
+        shares = _ramp(distances, *repair.distance) * _ramp(jumps[lone], *repair.jump)
+        shares *= _ramp(textured, *repair.textured)[image]
+    values = _towards_median(values, around[:, lone], shares)
+    return HotPixels(tuple(at[lone] for at in places), np.copysign(shares, above[lone]), values)
 
 
-def mended_bands(
-    stack: Stack, hot: HotPixels, repair: Repair | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return (image, row, column, band), and each image's least and greatest value in any band."""
+def mended_range(stack: Stack, hot: HotPixels = _NONE) -> np.ndarray:
+    """Return the least and then the greatest visible value of each image, once it is mended."""
+    pixels, visible, as_line = stack.pixels, stack.visible, (len(stack.pixels), -1, 1)
+    if len(hot.values):
+        pixels = pixels.copy()
+        _replace(pixels, hot.places, hot.values)
+    if visible is not None:
+        visible = (visible.repeat(stack.n_bands) if stack.n_bands > 1 else visible).reshape(as_line)
+    return _line_extremes(Stack(pixels.reshape(as_line), visible), False)[..., 0]
+
+
+def mended_bands(stack: Stack, hot: HotPixels, repair: Repair | None) -> Stack:
+    """Return the images with a last axis of bands, even if grey, and hot pixels mended in each."""
     bands, visible = stack.pixels.reshape(len(stack.pixels), *stack.shape, -1), stack.visible
     if repair and repair.by_band:
         suspects = np.flatnonzero(_has_outliers(bands) | (visible is not None))
@@ -83,66 +115,54 @@ def mended_bands(
         for image in suspects:
             planes = np.moveaxis(bands[image], -1, 0)
             shown = None if visible is None else np.broadcast_to(visible[image], planes.shape)
-            found = find_hot_pixels(Stack(np.ascontiguousarray(planes), shown), repair)[0]
-            planes[found.places] = found.values
+            found = find_hot_pixels(Stack(np.ascontiguousarray(planes), shown), repair)
+            _replace(planes, found.places, found.values)
     elif len(hot.shares):
         bands = bands.copy()
         for band in np.moveaxis(bands, -1, 0):
             around = _neighbours(Stack(band, visible), hot.places)
-            values = _towards_median(band[hot.places], around, abs(hot.shares))
-            band[hot.places] = values if band.dtype.kind == "f" else values.round()
-    shown = None if visible is None else visible.repeat(bands.shape[-1], axis=-1)
-    return bands, *find_hot_pixels(Stack(bands.reshape(*bands.shape[:2], -1), shown), None)[1:]
+            _replace(band, hot.places, _towards_median(band[hot.places], around, abs(hot.shares)))
+    return stack._replace(pixels=bands)
 
 
-def _line_extremes(grey: Stack, axes: tuple[int, ...]) -> np.ndarray:
-    """Return (2, image, line): the least visible value and minus the greatest, or else NaN."""
+def _line_extremes(grey: Stack, with_rows: bool) -> np.ndarray:
+    """Return (2, image, line): the least and the greatest visible value, or NaN if there is none."""
     for_least = for_greatest = grey.pixels  # a hidden pixel is 0, the least of the unsigned
     if grey.visible is not None and grey.pixels.dtype.kind == "u":
         for_least = grey.pixels | (grey.visible.astype(grey.pixels.dtype) - 1)
     elif grey.visible is not None:
         for_least = for_greatest = np.where(grey.visible, grey.pixels, np.nan)
     least, greatest = (np.minimum, np.maximum) if grey.visible is None else (np.fmin, np.fmax)
-    found = [[least.reduce(for_least, axis), greatest.reduce(for_greatest, axis)] for axis in axes]
+    found = [[least.reduce(for_least, axis=1), greatest.reduce(for_greatest, axis=1)]]
+    if with_rows:  # for short rows, this is three times as fast as reducing the last axis
+        starts = np.arange(0, for_least.size, grey.shape[1])
+        rows = (
+            least.reduceat(for_least.ravel(), starts),
+            greatest.reduceat(for_greatest.ravel(), starts),
+        )
+        found.append(np.reshape(rows, (2, len(for_least), -1)))
     extremes = np.concatenate(found, axis=-1, dtype=float)
+    return np.where(extremes[0] <= extremes[1], extremes, np.nan)
+
+
+def _outside(grey: Stack, floor: np.ndarray, ceiling: np.ndarray) -> Places:
+    """Return the visible pixels beyond two limits, in the images where those differ."""
+    pixels, is_open = grey.pixels, floor < ceiling
+    if not is_open.any():
+        return _NONE.places
+    limits = np.where(is_open, [floor, ceiling], [[-np.inf], [np.inf]])
+    if pixels.dtype.kind == "u":  # comparing them as floats takes ten times as long
+        limits = np.clip([np.ceil(limits[0]), np.floor(limits[1])], 0, np.iinfo(pixels.dtype).max)
+    floor, ceiling = limits.astype(pixels.dtype)[..., np.newaxis, np.newaxis]
+    flags = pixels < floor
+    flags |= pixels > ceiling
     if grey.visible is not None:
-        extremes[:, extremes[0] > extremes[1]] = np.nan
-    extremes[1] *= -1
-    return extremes
+        flags &= grey.visible.view(bool)
+    return np.unravel_index(np.flatnonzero(flags), flags.shape)
 
 
-def _mend_columns(grey: Stack, repair: Repair, extremes: np.ndarray) -> HotPixels:
-    """Search the columns that reach outside the ordinary range, and correct their extremes."""
-    n_lines = (extremes[0] == extremes[0]).sum(axis=-1, keepdims=True)
-    first, last = (np.ceil(n_lines * share) for share in repair.ranks)
-    ranks = np.arange(extremes.shape[-1])
-    ordinary = np.where((first <= ranks) & (ranks <= last), np.sort(extremes), 0)
-    ordinary = (ordinary / (last - first + 1)).sum(axis=-1)
-    width = -ordinary[1] - ordinary[0]
-    limits = np.where(width > 0, ordinary - repair.distance[0] * width, np.nan)
-    image, x = (extremes[..., : grey.shape[1]] < limits[..., np.newaxis]).any(axis=0).nonzero()
-    if not len(image):
-        return _NONE
-
-    columns = _values(grey, (image, slice(None), x))
-    floor, negated_ceiling = limits[:, image, np.newaxis]
-    column, y = ((columns < floor) | (columns > -negated_ceiling)).nonzero()
-    owner, values = image[column], columns[column, y]
-    around = _neighbours(grey, (owner, y, x[column]))
-    above, below = values - np.fmax.reduce(around), np.fmin.reduce(around) - values
-    jumps = np.maximum(above, below) / width[owner]
-    (lone,) = (jumps > repair.jump[0]).nonzero()
-    if not len(lone):
-        return _NONE
-
-    column, y, owner, values = column[lone], y[lone], owner[lone], values[lone]
-    distances = np.maximum(ordinary[0, owner] - values, values + ordinary[1, owner]) / width[owner]
-    textured = (extremes[0] < -extremes[1]).sum(axis=-1) / n_lines[:, 0]
-    shares = _ramp(distances, *repair.distance) * _ramp(jumps[lone], *repair.jump)
-    shares *= _ramp(textured, *repair.textured)[owner]
-    columns[column, y] = values = _towards_median(values, around[:, lone], shares)
-    extremes[:, image, x] = np.fmin.reduce(columns, axis=1), -np.fmax.reduce(columns, axis=1)
-    return HotPixels((owner, y, x[column]), np.copysign(shares, above[lone]), values)
+def _replace(pixels: np.ndarray, places: Places, values: np.ndarray) -> None:
+    pixels[places] = values if pixels.dtype.kind == "f" else values.round()
 
 
 def _ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
@@ -156,19 +176,16 @@ def _towards_median(values: np.ndarray, around: np.ndarray, shares: np.ndarray) 
     return shares * median + (1 - shares) * values
 
 
-def _values(grey: Stack, index: tuple) -> np.ndarray:
-    """Return some pixels as floats, with NaN for the hidden ones."""
-    values = grey.pixels[index].astype(float)
-    return values if grey.visible is None else np.where(grey.visible[index], values, np.nan)
-
-
 def _neighbours(grey: Stack, places: Places) -> np.ndarray:
     """Return (neighbour, pixel), with NaN for those that are hidden or off the image."""
     image, y, x = places
-    rows, columns = y + _NEIGHBOURS[0], x + _NEIGHBOURS[1]
-    wrapped = rows % grey.shape[0], columns % grey.shape[1]
-    inside = (rows == wrapped[0]) & (columns == wrapped[1])
-    return np.where(inside, _values(grey, (image, *wrapped)), np.nan)
+    rows, columns = y + _STEPS[:, np.newaxis], x + _STEPS
+    index = image, np.minimum(rows, grey.shape[0] - 1), np.minimum(columns, grey.shape[1] - 1)
+    is_known = (abs(rows) == index[1]) & (abs(columns) == index[2])
+    is_known[1, 1] = False
+    if grey.visible is not None:
+        is_known &= grey.visible.view(bool)[index]
+    return np.where(is_known, grey.pixels[index], np.float64([np.nan])).reshape(9, -1)
 
 
 def _has_outliers(bands: np.ndarray) -> np.ndarray:

@@ -10,10 +10,12 @@ from math import ceil, log, sqrt
 
 import numpy as np
 
-from skfractal._runtime.lanes import LANES, Array, Integer, lane_kernel, lanes, loop
+from skfractal._runtime.lanes import LANES, Array, Integer, lane_kernel, lanes, loop, scratch
 
 _TOLERANCE = 1e-7
-_GIVEN, _SWEPT, _TOTAL, _COLUMN = range(4)  # the parts of the kernel's workspace
+MOST_ROWS = 16
+_NODES_AT_ONCE = 4  # they share the cost of the short loops
+_NODES = range(_NODES_AT_ONCE)
 
 
 def log_matrices(matrices: np.ndarray, least: float, greatest: float) -> np.ndarray:
@@ -25,9 +27,10 @@ def log_matrices(matrices: np.ndarray, least: float, greatest: float) -> np.ndar
     shifts, weights, diagonal = _quadrature(least, greatest)
     padded = np.zeros((size, size, count + -count % LANES), np.float32)
     padded[..., :count] = matrices.reshape(size, size, count)
-    _sum_inverses(padded, shifts, weights, np.empty((4, size, size, LANES), np.float32))
-    padded.reshape(size * size, -1)[:: size + 1] += diagonal
-    return padded[..., :count].reshape(matrices.shape)
+    logs = np.zeros_like(padded)
+    _add_inverses(padded, shifts, weights, logs)
+    logs.reshape(size * size, -1)[:: size + 1] += diagonal
+    return logs[..., :count].reshape(matrices.shape)
 
 
 @cache
@@ -35,50 +38,45 @@ def _quadrature(least: float, greatest: float) -> tuple[np.ndarray, np.ndarray, 
     """Return s, w and d for which ln A = d I + Σ w (A + s I)⁻¹."""
     middle, spread = sqrt(least * greatest), (greatest / least) ** 0.25
     n_nodes = ceil(log(_TOLERANCE) / (2 * log((spread - 1) / (spread + 1))))
-    nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
+    nodes, weights = np.polynomial.legendre.leggauss(n_nodes + -n_nodes % _NODES_AT_ONCE)
     t, weights = (nodes + 1) / 2, weights / 2
     shifts, factors = np.array([middle * (1 - t) / t, -middle * weights / t**2], np.float32)
     return shifts, factors, log(middle) + (weights / t).sum()
 
 
 @lane_kernel
-def _sum_inverses(matrices: Array, shifts: Array, weights: Array, work: Array) -> None:
-    """Replace each matrix by the sum of weight × (matrix + shift × I)⁻¹."""
-    size = matrices.shape[0]
+def _add_inverses(matrices: Array, shifts: Array, weights: Array, sums: Array) -> None:
+    """Add up weight × (matrix + shift × I)⁻¹ over the nodes."""
+    size, work = matrices.shape[0], scratch(MOST_ROWS, MOST_ROWS, _NODES_AT_ONCE)
     for first in loop(matrices.shape[2], LANES):
-        for i, j in _lower_triangle(size):
-            work[_GIVEN, i, j, lanes(0)] = matrices[i, j, lanes(first)]
-            work[_TOTAL, i, j, lanes(0)] = 0
-        for node in loop(shifts.shape[0]):
+        for node in loop(shifts.shape[0], _NODES_AT_ONCE):
             for i, j in _lower_triangle(size):
-                work[_SWEPT, i, j, lanes(0)] = work[_GIVEN, i, j, lanes(0)]
-            for i in loop(size):
-                work[_SWEPT, i, i, lanes(0)] += shifts[node]
-            for k in loop(size):
-                _sweep(work, size, k)
+                entry = matrices[i, j, lanes(first)]
+                for n in _NODES:
+                    work[i, j, n] = np.where(j < i, entry, entry + shifts[node + n])
+            for pivot in loop(size):
+                _sweep(work, size, pivot)
             for i, j in _lower_triangle(size):
-                work[_TOTAL, i, j, lanes(0)] -= weights[node] * work[_SWEPT, i, j, lanes(0)]
-        for i, j in _lower_triangle(size):
-            total = work[_TOTAL, i, j, lanes(0)]
-            matrices[i, j, lanes(first)] = matrices[j, i, lanes(first)] = total
+                terms = [-weights[node + n] * work[i, j, n] for n in _NODES]
+                entry = sum(terms, sums[i, j, lanes(first)])
+                sums[i, j, lanes(first)] = sums[j, i, lanes(first)] = entry
 
 
 def _sweep(work: Array, size: Integer, k: Integer) -> None:
     """Eliminate on pivot k, keeping the symmetry. Sweeping every pivot leaves minus the inverse."""
-
-    def in_column(i: Integer) -> tuple:
-        return _SWEPT, np.maximum(i, k), np.minimum(i, k), lanes(0)
-
-    inverse = 1 / work[in_column(k)]
+    column, inverses = scratch(MOST_ROWS, _NODES_AT_ONCE), [1 / work[k, k, n] for n in _NODES]
     for i in loop(size):
-        work[_COLUMN, 0, i, lanes(0)] = work[in_column(i)]
+        for n in _NODES:
+            column[i, n] = work[np.maximum(i, k), np.minimum(i, k), n]
     for i in loop(size):
-        factor = work[_COLUMN, 0, i, lanes(0)] * inverse
+        factors = [column[i, n] * inverses[n] for n in _NODES]
         for j in loop(i + 1):
-            work[_SWEPT, i, j, lanes(0)] -= factor * work[_COLUMN, 0, j, lanes(0)]
+            for n in _NODES:
+                work[i, j, n] -= factors[n] * column[j, n]
     for i in loop(size):
-        work[in_column(i)] = work[_COLUMN, 0, i, lanes(0)] * inverse
-    work[in_column(k)] = -inverse
+        for n in _NODES:
+            scaled = np.where(i != k, column[i, n], -1) * inverses[n]
+            work[np.maximum(i, k), np.minimum(i, k), n] = scaled
 
 
 def _lower_triangle(size: Integer) -> Iterator[tuple[Integer, Integer]]:

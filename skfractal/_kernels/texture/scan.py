@@ -10,7 +10,13 @@ from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack, frozen
 from skfractal._kernels.texture import colour, moments, structure
 from skfractal._kernels.texture.blocks import BLOCK
-from skfractal._kernels.texture.hot_pixels import REPAIRS, HotPixels, find_hot_pixels, mended_bands
+from skfractal._kernels.texture.hot_pixels import (
+    REPAIRS,
+    HotPixels,
+    find_hot_pixels,
+    mended_bands,
+    mended_range,
+)
 from skfractal._kernels.texture.regions import Cells, Part, Pooled, Tile, joined
 from skfractal._kernels.texture.surfaces import (
     Level,
@@ -48,16 +54,16 @@ class Mended:
     def __init__(self, stack: Stack, settings: Settings) -> None:
         self._settings, self._grey = settings, _brightness(stack)
         repair = REPAIRS[settings.repair] if settings.repair else None
-        self.hot, low, high = find_hot_pixels(self._grey, repair)
-        self.stretch = Stretch.between(low, high)
+        self.hot = find_hot_pixels(self._grey, repair)
+        self.stretch = Stretch.between(*mended_range(self._grey, self.hot))
         if settings.n_bands > 1:
             if stack.n_bands not in (1, settings.n_bands):
                 raise ValueError(
                     f"it has {stack.n_bands} bands, where the training images have "
                     f"{settings.n_bands}"
                 )
-            self._bands, low, high = mended_bands(stack, self.hot, repair)
-            self._band_stretch = Stretch.between(low, high)
+            self._bands = mended_bands(stack, self.hot, repair)
+            self._band_stretch = Stretch.between(*mended_range(self._bands))
 
     def levels(self, part: Part = np.s_[:, :]) -> tuple[dict[int, Level], HotPixels]:
         """Return the brightness of a part at each octave, and the hot pixels in it."""
@@ -91,15 +97,15 @@ class Mended:
         if extended:
             yield from zip(octaves, structure.measure(grey, regions), strict=True)
         if n_bands > 1:
-            bands, visible, *_ = _cut(Stack(self._bands, self._grey.visible), (slice(None), *part))
+            bands, visible, *_ = _cut(self._bands, (slice(None), *part))
             surfaces = colour.components(bands, visible, self._band_stretch, n_bands)
             coloured = [octave for octave in octaves if octave >= colour.FIRST_OCTAVE]
             halved = levels(surfaces, visible is not None, coloured, size=2)
             yield from zip(coloured, colour.measure(halved, regions, n_bands), strict=True)
 
 
-def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each image's Stretch, and its sums as (entry, octave).
+def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray]]:
+    """Yield for each image its Stretch, followed by its flattened sums.
 
     Small images are measured many at a time, and large ones tile by tile.
     """
@@ -113,7 +119,7 @@ def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray, 
             )
         mended = Mended(images, settings)
         sums = mended.sums(Tile.covering(images.shape, settings.coarsest))
-        yield from zip(np.transpose(mended.stretch), sums.transpose(2, 0, 1), strict=True)
+        yield from zip(np.vstack([*mended.stretch, sums.reshape(-1, sums.shape[-1])]).T)
 
 
 def _cut(stack: Stack, index: tuple[slice, ...]) -> Stack:
