@@ -122,7 +122,7 @@ def without_hot_pixels(image, sharp=False):
     low = np.mean(sorted(map(min, lines))[first : last + 1])
     high = np.mean(sorted(map(max, lines), reverse=True)[first : last + 1])
     textured = 1 if sharp else ramp(np.mean([np.ptp(line) > 0 for line in lines]), 0.25, 0.5)
-    limits = [(0.05001,) * 2, (0.40001,) * 2] if sharp else [(0, 0.1), (0.2, 0.4)]
+    limits = [(0.05001,) * 2, (0.40001,) * 2] if sharp else [(0.001, 0.1), (0.2, 0.4)]
     mended, padded = values.copy(), np.pad(values, 1, constant_values=np.nan)
     for y, x in np.argwhere((high > low) & ((values < low) | (values > high))):
         value, around = values[y, x], np.delete(padded[y : y + 3, x : x + 3], 4)

@@ -31,8 +31,8 @@ def _hold_columns_and_repair(state: State) -> None:
     )
     state["columns_"] = tuple(
         column.name
-        for column, family, _ in catalogue(octaves, state["measures_"], state["n_bands_"])
-        if has_family.get(family, True) and not column.name.endswith(unmade)
+        for column in catalogue(octaves, state["measures_"], state["n_bands_"])
+        if has_family.get(column.family, True) and not column.name.endswith(unmade)
     )
     state["_absolute_contrast"], state["_repair"] = is_first, None if is_first else "sharp"
     state["_scanned"] = octaves if is_first else shared_octaves(octaves[0], max(octaves[-1], 1))

@@ -1,7 +1,9 @@
 """The columns that a fitted ``FractalFeatures`` makes, and how they follow from a scan."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +12,14 @@ from skfractal._images.measuring import Measurement, Piece, Scan
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack, refuse
 from skfractal._kernels.texture import colour, moments, structure
+from skfractal._kernels.texture.blocks import Name
 from skfractal._kernels.texture.regions import Cells
 from skfractal._kernels.texture.scan import Mended, Settings, scan_images
 from skfractal._kernels.texture.surfaces import Stretch, check_room, side_needed
 from skfractal._kernels.tones import Tones
-from skfractal.features._brightness_scale import BrightnessScale, data_ranges, tone_rows
+from skfractal.features._brightness_scale import BrightnessScale, data_ranges, ranges_of, tone_rows
+
+White = np.ndarray | float | None
 
 _ROWS_AT_A_TIME = 512  # their matrices stay in the processor's cache
 
@@ -26,32 +31,29 @@ class Column(NamedTuple):
     measures: tuple[str, ...]
     scale: float | None
     """The size of the detail that it describes, in pixels; None if it has none."""
-
-
-class Entry(NamedTuple):
-    """A column that can be made, and its place among its family's values."""
-
-    column: Column
     family: str
     place: int
+    """Where it is among its family's values."""
 
 
 @lru_cache
-def catalogue(octaves: tuple[int, ...], measures: tuple[str, ...], n_bands: int) -> list[Entry]:
+def catalogue(octaves: tuple[int, ...], measures: tuple[str, ...], n_bands: int) -> list[Column]:
     """List every column that these settings allow, in the order of the output."""
 
-    def entries(family: str, at: tuple[int, ...], named: Iterable[tuple]) -> Iterator[Entry]:
-        for octave, place, name, of in named:
-            column = Column(f"o{octave}_{name}", of, 2.0**octave)
-            yield Entry(column, family, place * len(at) + at.index(octave))
+    def of_family(family: str, names: dict[int, Iterator[Name | None]]) -> Iterator[Column]:
+        for index, octave in enumerate(names):
+            for k, found in enumerate(names[octave]):
+                if found:
+                    name, place = f"o{octave}_{found[0]}", k * len(names) + index
+                    yield Column(name, found[1], 2.0**octave, family, place)
 
-    coloured = _colour_octaves(octaves) * (n_bands > 1)
+    coloured = _colour_octaves(octaves, n_bands)
     return [
-        *entries("moments", octaves, moments.names(octaves, measures)),
-        Entry(Column("tone", ("tone",), None), "brightness", 0),
-        Entry(Column("contrast", ("contrast",), None), "brightness", 1),
-        *entries("structure", octaves, structure.names(octaves)),
-        *entries("colour", coloured, colour.names(coloured, n_bands)),
+        *of_family("moments", {k: moments.names(k, octaves, measures) for k in octaves}),
+        Column("tone", ("tone",), None, "brightness", 0),
+        Column("contrast", ("contrast",), None, "brightness", 1),
+        *of_family("structure", {k: structure.names(k) for k in octaves}),
+        *of_family("colour", {k: colour.names(k, n_bands) for k in coloured}),
     ]
 
 
@@ -71,85 +73,49 @@ class FeatureSet(NamedTuple):
     """Whether each octave's contrast is in grey levels, and not relative to the others'."""
 
     def columns(self) -> list[Column]:
-        return _chosen(self)[0]
+        names, everything = set(self.names), catalogue(self.octaves, self.measures, self.n_bands)
+        return [column for column in everything if column.name in names]
 
     def measurement(self) -> Measurement:
         return Measurement(_image_rows, (self,), _plan)
 
     def region_rows(self, stack: Stack, regions: Cells) -> Iterator[np.ndarray]:
         """Yield (top, left, column) for one image, a strip of the grid at a time."""
-        octaves = {*self.octaves, *_colour_octaves(self.octaves) * (self.n_bands > 1)}
-        settings = self._settings(sorted(octaves))
-        mended, white = Mended(stack, settings), self.white
-        if isinstance(white, BrightnessScale):
-            white = data_ranges(Tones(*tone_rows(stack).T), white)
+        octaves = sorted({*self.octaves, *_colour_octaves(self.octaves, self.n_bands)})
+        settings, scale = _settings(self, octaves), self.white
+        white = ranges_of(stack, scale) if isinstance(scale, BrightnessScale) else scale
+        mended = Mended(stack, settings)
         for strip in regions.strips(settings.coarsest):
             tiles = []
             for part, grid in strip:
                 sums = mended.sums([(part, grid)])
-                rows = np.empty((sums.shape[-1], len(self.columns())))
-                for some in slices(len(rows), _ROWS_AT_A_TIME):
-                    rows[some] = self._rows(
-                        sums[..., some], settings.octaves, mended.stretch, white
-                    )
-                rows[np.isnan(rows.sum(axis=1))] = np.nan
-                tiles.append(rows.reshape(len(grid.tops), len(grid.lefts), -1))
-            yield np.concatenate(tiles, axis=1) if len(tiles) > 1 else tiles[0]
+                few = (sums[..., some] for some in slices(sums.shape[-1], _ROWS_AT_A_TIME))
+                found = [_rows(self, each, octaves, mended.stretch, white) for each in few]
+                tiles.append(np.vstack(found).reshape(len(grid.tops), len(grid.lefts), -1))
+            rows = np.concatenate(tiles, axis=1, dtype=float)
+            rows[np.isnan(rows.sum(axis=-1))] = np.nan
+            yield rows
 
-    def _settings(self, octaves: Iterable[int]) -> Settings:
-        return Settings(tuple(octaves), self.repair, "structure" in _chosen(self)[1], self.n_bands)
 
-    def _rows(
-        self,
-        sums: np.ndarray,
-        scanned: tuple[int, ...],
-        stretch: Stretch,
-        white: np.ndarray | float | None,
-    ) -> np.ndarray:
-        """Turn (entry, octave, item) into rows, which hold NaN where too little is visible."""
-        places = _chosen(self)[1]
-        own = sums if scanned == self.octaves else sums[:, [*map(scanned.index, self.octaves)]]
-        values = {"moments": moments.values(own, self.octaves, self.measures)}
-        if white is not None:
-            tone, slopes = moments.tone_and_slopes(own)
-            contrasts = np.log(slopes * (stretch.unit / white * 255) + moments.LEAST_CONTRAST)
-            tone = (stretch.low + stretch.unit * tone) / white
-            values["brightness"] = np.array([tone, contrasts.mean(axis=0)])
-            if self.absolute_contrast:
-                relative = values["moments"][0]
-                relative[:] = np.where(np.isnan(relative), np.nan, contrasts)
-        first = moments.N_SUMS
-        with np.errstate(invalid="ignore", divide="ignore"):  # where nothing is visible
-            if "structure" in places:
-                values["structure"] = structure.values(own[first : first + structure.N_ENTRIES])
-                first += structure.N_ENTRIES
-            if "colour" in places:
-                coloured = [*map(scanned.index, _colour_octaves(self.octaves))]
-                values["colour"] = colour.values(sums[first:, coloured], self.n_bands)
-        count = sums.shape[-1]
-        return np.concatenate([values[k].reshape(-1, count)[at] for k, at in places.items()]).T
+def _colour_octaves(octaves: tuple[int, ...], n_bands: int) -> list[int]:
+    return sorted({max(octave, colour.FIRST_OCTAVE) for octave in octaves if n_bands > 1})
 
 
 @lru_cache
-def _chosen(features: FeatureSet) -> tuple[list[Column], dict[str, np.ndarray]]:
-    """Return the columns that are made, and their places in each family that has any."""
-    names, everything = (
-        set(features.names),
-        catalogue(features.octaves, features.measures, features.n_bands),
-    )
-    made = [entry for entry in everything if entry.column.name in names]
-    families = dict.fromkeys(entry.family for entry in made)
-    places = {k: np.array([entry.place for entry in made if entry.family == k]) for k in families}
-    return [entry.column for entry in made], places
+def _places(features: FeatureSet) -> dict[str, np.ndarray]:
+    """Return the places of the columns in each family that has any."""
+    families = groupby(features.columns(), attrgetter("family"))
+    return {family: np.array([column.place for column in own]) for family, own in families}
 
 
-def _colour_octaves(octaves: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(sorted({max(octave, colour.FIRST_OCTAVE) for octave in octaves}))
+def _settings(features: FeatureSet, octaves: list[int]) -> Settings:
+    extended = "structure" in _places(features)
+    return Settings(tuple(octaves), features.repair, extended, features.n_bands)
 
 
 def _plan(shape: tuple[int, ...], features: FeatureSet) -> list[Scan]:
     check_room(shape, features.octaves[-1])
-    settings = features._settings(k for k in features.scanned if side_needed(k) <= min(shape))
+    settings = _settings(features, [k for k in features.scanned if side_needed(k) <= min(shape)])
     needs_tones = isinstance(features.white, BrightnessScale)
     return [Scan(scan_images, (settings,))] + [Scan(_scan_tones)] * needs_tones
 
@@ -158,22 +124,39 @@ def _scan_tones(stack: Stack) -> Iterator[Piece]:
     return zip(tone_rows(stack))
 
 
-def _image_rows(
-    found: dict[Scan, list[Piece]], shape: tuple[int, ...], features: FeatureSet
-) -> np.ndarray:
-    (scan, pieces), *tones = found.items()
-    white = features.white
-    if isinstance(white, BrightnessScale):
-        white = data_ranges(Tones(*np.transpose([row for (row,) in tones[0][1]])), white)
-    table, scanned = np.array([row for (row,) in pieces]).T.copy(), scan.settings[0].octaves
-    sums = table[2:].reshape(-1, len(scanned), len(pieces))
-    rows = features._rows(sums, scanned, Stretch(*table[:2]), white)
-    is_missing = np.isnan(rows)
-    if is_missing.any():
-        column = is_missing.any(axis=0).argmax()
-        octave = features.names[column].split("_")[0].removeprefix("o")
-        cause = (
-            f"too little of it is visible for octave {octave}; mask less, or leave that octave out"
-        )
-        refuse(is_missing[:, column], cause)
+def _image_rows(found: dict[Scan, list[Piece]], _: object, features: FeatureSet) -> np.ndarray:
+    table, *tones = (np.array([row for (row,) in pieces]).T.copy() for pieces in found.values())
+    octaves, scale = next(iter(found)).settings[0].octaves, features.white
+    white = data_ranges(Tones(*tones[0]), scale) if isinstance(scale, BrightnessScale) else scale
+    sums = table[2:].reshape(-1, len(octaves), table.shape[1])
+    rows = _rows(features, sums, octaves, Stretch(*table[:2]), white)
+    if (is_missing := np.isnan(rows)).any():
+        first = is_missing.any(axis=0).argmax()
+        octave = features.names[first].partition("_")[0].removeprefix("o")
+        advice = "mask less, or leave that octave out"
+        refuse(is_missing[:, first], f"too little of it is visible for octave {octave}; {advice}")
     return rows
+
+
+def _rows(
+    features: FeatureSet, sums: np.ndarray, scanned: Sequence[int], stretch: Stretch, white: White
+) -> np.ndarray:
+    """Turn (entry, octave, item) into rows, which hold NaN where too little is visible."""
+    places, octaves, first = _places(features), features.octaves, moments.N_SUMS
+    own = sums if len(scanned) == len(octaves) else sums[:, [*map(scanned.index, octaves)]]
+    values = {"moments": moments.values(own, octaves, features.measures)}
+    if white is not None:
+        tone, slopes = moments.tone_and_slopes(own)
+        contrasts = np.log(slopes * (stretch.unit / white * 255) + moments.LEAST_CONTRAST)
+        tone = (stretch.low + stretch.unit * tone) / white
+        values["brightness"] = np.array([tone, contrasts.mean(axis=0)])
+        if features.absolute_contrast:
+            np.copyto(values["moments"][0], contrasts, where=~np.isnan(values["moments"][0]))
+    with np.errstate(invalid="ignore", divide="ignore"):  # where nothing is visible
+        if "structure" in places:
+            values["structure"] = structure.values(own[first : first + structure.N_ENTRIES])
+            first += structure.N_ENTRIES
+        if "colour" in places:
+            coloured = [*map(scanned.index, _colour_octaves(octaves, features.n_bands))]
+            values["colour"] = colour.values(sums[first:, coloured], features.n_bands)
+    return np.concatenate([values[k].reshape(-1, sums.shape[-1])[at] for k, at in places.items()]).T

@@ -166,11 +166,9 @@ class FractalFeatures(FeatureExtractor):
         """Return a fitted copy that keeps only the octaves with room in a window of this side."""
         check_room((side, side), int(self.octaves_[0]), "the window")
         octaves = [k for k in self.octaves_.tolist() if side_needed(k) <= side]
-        allowed = {
-            entry.column.name for entry in catalogue((*octaves,), self.measures_, self.n_bands_)
-        }
-        columns = tuple(name for name in self.columns_ if name in allowed)
-        return changed_copy(self, octaves_=np.array(octaves), columns_=columns)
+        smaller = changed_copy(self, octaves_=np.array(octaves))
+        smaller.columns_ = tuple(column.name for column in smaller.describe_columns())
+        return smaller
 
     def region_rows(self, stack: Stack, regions: Cells) -> Iterator[np.ndarray]:
         """Yield the rows of a grid of regions in one image, for this package's maps.
@@ -185,10 +183,8 @@ class FractalFeatures(FeatureExtractor):
     def hot_pixel_shares(self, stack: Stack) -> np.ndarray:
         """Return how far each pixel is mended: up to 1 if it is hot, and down to −1 if dead."""
         repair = getattr(self, "_repair", _REPAIRS[self.hot_pixels])
-        hot, shares = (
-            Mended(stack, Settings((0,), repair)).hot,
-            np.zeros((len(stack.pixels), *stack.shape)),
-        )
+        hot = Mended(stack, Settings((0,), repair)).hot
+        shares = np.zeros((len(stack.pixels), *stack.shape))
         shares[hot.places] = hot.shares
         return shares
 
@@ -228,10 +224,8 @@ class FractalFeatures(FeatureExtractor):
         unwanted = ("_vertical", "_diagonal") * (not self.directional)
         unwanted += ("_hot_pixels", "_dead_pixels") * (self.hot_pixels == "keep")
         has_family = {"brightness": self.brightness, "structure": self.extended}
-        for column, family, _ in catalogue(
-            (*self.octaves_.tolist(),), self.measures_, self.n_bands_
-        ):
-            if has_family.get(family, True) and not column.name.endswith(unwanted):
+        for column in catalogue(tuple(self.octaves_.tolist()), self.measures_, self.n_bands_):
+            if has_family.get(column.family, True) and not column.name.endswith(unwanted):
                 yield column.name
 
     def _survey_measurement(self) -> Measurement:
@@ -247,10 +241,8 @@ class FractalFeatures(FeatureExtractor):
         if self._absolute_contrast or "tone" in self.columns_:
             white = BrightnessScale(**self._scale) if self._scale else self.data_range_
         octaves = tuple(self.octaves_.tolist())
-        return FeatureSet(
-            *(self.columns_, octaves, self._scanned, self.measures_, self.n_bands_),
-            *(self._repair, white, self._absolute_contrast),
-        )
+        made = self.columns_, octaves, self._scanned, self.measures_, self.n_bands_
+        return FeatureSet(*made, self._repair, white, self._absolute_contrast)
 
     def _feature_names(self) -> list[str]:
         return list(self.columns_)
@@ -298,7 +290,7 @@ def _as_octaves(octaves: ArrayLike | None) -> np.ndarray | None:
         return None
     if not np.iterable(octaves):
         check_number(octaves, "octaves", 1, MAX_OCTAVES, whole=True)
-        return np.arange(octaves)
+        return np.arange(np.asarray(octaves).item())
     numbers = as_numbers(octaves, "octaves", 0, MAX_OCTAVES - 1, MAX_OCTAVES)
     if (numbers % 1).any():
         raise ValueError(f"octaves must be whole numbers; got {octaves!r}")

@@ -31,7 +31,9 @@ def test_mending_matches_the_definition(repair, seed, dtype, masked):
     images = np.ma.array(pixels, mask=~visible)
     expected = np.array([naive_measures.without_hot_pixels(x, repair == "sharp") for x in images])
     assert_allclose(found, np.nan_to_num(expected))
-    assert_allclose([low, high], [np.nanmin(expected, (1, 2)), np.nanmax(expected, (1, 2))], atol=0.5)
+    assert_allclose(
+        [low, high], [np.nanmin(expected, (1, 2)), np.nanmax(expected, (1, 2))], atol=0.5
+    )
     assert_array_equal(given, pixels * visible)
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from skfractal import FractalFeatures
 from skfractal._images.stacking import stack_of_one
 from skfractal._kernels.texture.regions import QUANTILES, Outside, Pool
-from skfractal._kernels.texture.surfaces import n_blocks
+from skfractal._kernels.texture.surfaces import Level, n_blocks, new_surface
 
 WINDOWS = Outside(np.array([-30, 0, 13, 50]), np.array([0, 22, 61]), (24, 19))
 
@@ -27,10 +27,15 @@ def test_sums_extremes_and_quantiles_outside_each_window(size):
     table = np.random.default_rng(size).normal(size=(1, n_rows, 2, n_columns)).round(1)  # with ties
     values, pool = table[0].transpose(0, 2, 1), Pool(WINDOWS, (n_rows, n_columns), size)
 
-    def add_table(sums, slots, wanted, apart):
+    level = Level(new_surface(1, 64 // size, 80 // size), False, size, 1)
+
+    def add_table(sums, slots, wanted, *_):
         np.add.at(sums[0, ..., :n_columns], slots, (table * wanted[:n_columns])[0, : len(slots)])
 
-    sums, greatest = [pool.total(table), pool.sum(add_table, (), (1, 2), 1)], pool.max(table)
+    sums, greatest = (
+        [pool.total(table), pool.sum(add_table, level, False, 2, side=1)],
+        pool.max(table),
+    )
     quantiles = pool.quantiles(np.where(table > 1, np.nan, table), []).reshape(2, 5, -1)
     for number, (top, left) in enumerate(product(WINDOWS.tops, WINDOWS.lefts)):
         for overhang in (0, 1):

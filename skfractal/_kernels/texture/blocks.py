@@ -5,39 +5,22 @@ so that the last lanes stay inside them, and what those lanes compute is thrown 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from skfractal._runtime.lanes import (
-    LANE_NUMBERS,
-    LANES,
-    Array,
-    Integer,
-    Lanes,
-    lanes,
-    loop,
-    scratch,
-)
+from skfractal._runtime.lanes import LANES, Array, Integer, Lanes, lanes, loop, scratch
 
-SHAPES = (
-    "edge",
-    "bright_ridge",
-    "dark_ridge",
-    "bright_spot",
-    "dark_spot",
-    "saddle",
-    "convex",
-    "concave",
-)
+_RIDGES_AND_SPOTS = ("bright_ridge", "dark_ridge", "bright_spot", "dark_spot")
+SHAPES = ("edge", *_RIDGES_AND_SPOTS, "saddle", "convex", "concave")
 MEASURES = (*SHAPES, "alignment", "relief")
 N_SHAPES = len(SHAPES)
 N_CARRIED = 3
 """The first shapes, edges and ridges, are carried to the next octave and compared with it."""
 
 BLOCK = 4
-PIXELS = tuple(product(range(BLOCK), repeat=2))
 QUARTERS = tuple(product((0, 1), repeat=2))
 MARGIN = 2
 """The border that is not measured: a pixel for smoothing and one for the derivatives."""
@@ -58,44 +41,87 @@ LEVEL_GROUND = 0.02
 FLAT = 1e-6
 """The share of an image's range below which there is only rounding."""
 
-Place = tuple[Integer, Integer, Integer]
-"""The image, the row of blocks, and the column of the first lane's block."""
-Add = Callable[[Integer, Lanes], None]
+Name = tuple[str, tuple[str, ...]]
+"""The name of a column, and the measures that it describes."""
 
 
-class Surface(NamedTuple):
-    """The first arguments of a kernel, as ``Level.arguments`` gives them."""
+@dataclass
+class Block:
+    """A block in each lane, side by side. ``Pool.sum`` passes a kernel what makes one."""
 
+    image: Integer
+    row: Integer
+    column: Integer
+    """That of the first lane."""
+    add: Callable[..., None]
+    """Takes the index of a sum, and values to add to it and to those that follow."""
     filled: Array
-    unfilled: Array | None
-    """The surface before its gaps were filled, or None if nothing is hidden."""
+    unfilled: Array
+    """The surface before its gaps were filled."""
+    means: Array
+    """The mean of each block, inside a border of NaN."""
     smoothed: Integer
 
+    def write(self, table: Array, first: Integer, *values: Lanes) -> None:
+        """Set entries of a table that is (image, row of blocks, entry, column of blocks)."""
+        for k, value in enumerate(values):
+            table[self.image, self.row, first + k, lanes(self.column)] = value
 
-def each_block(
-    sums: Array, slots: Array, wanted: Array, apart: Integer
-) -> Iterator[tuple[Place, Add]]:
-    """Loop over the blocks, and yield with each a function that adds a value to one of its sums.
+    def quarters(self, table: Array, index: Integer, side: Integer) -> list[Lanes]:
+        """Read an entry for the four boxes of ``side`` blocks that make up a box starting here."""
+        corners = [(self.row + y * side, self.column + x * side) for y, x in QUARTERS]
+        return [table[self.image, y, index, lanes(x)] for y, x in corners]
 
-    ``Pool.sum`` supplies the arguments. ``sums`` is (image, slot, sum, column), and ``slots`` gives
-    the slot of each row of blocks. Only the ``wanted`` columns are added. They stay apart if
-    ``apart`` is 1, and share one set of lanes if it is 0.
+    def read_patch(self, patch: Array, surface: Integer) -> None:
+        """Read the block and the pixels round it, weighed by [1, 2, 1] / 4 each way if smoothed."""
+
+        def smooth(before: Lanes, middle: Lanes, after: Lanes) -> Lanes:
+            return np.where(self.smoothed != 0, (before + after) * 0.25 + middle * 0.5, middle)
+
+        across = scratch(BLOCK + 2 * MARGIN, BLOCK + 2)
+        for y in loop(BLOCK + 2 * MARGIN):
+            pixels = [each for x in (0, BLOCK) for each in self._four(self.filled, surface, y, x)]
+            for x in range(BLOCK + 2):
+                across[y, x] = smooth(*pixels[x : x + 3])
+        for i, j in each_pixel(BLOCK + 2):
+            patch[i, j] = smooth(across[i, j], across[i + 1, j], across[i + 2, j])
+
+    def read_unfilled(self, pixels: Array, surface: Integer) -> None:
+        """Read the block's pixels as they are, to learn which of them are hidden."""
+        for y in loop(BLOCK):
+            for x, pixel in enumerate(self._four(self.unfilled, surface, MARGIN + y, MARGIN)):
+                pixels[y, x] = pixel
+
+    def _four(self, surfaces: Array, surface: Integer, y: Integer, x: int) -> list[Lanes]:
+        """Return four pixels along a row, counting from the corner of the block's margin."""
+        run = surfaces[surface, BLOCK * self.row + y, lanes(BLOCK * self.column + x, BLOCK * LANES)]
+        return [run[offset::BLOCK] for offset in range(BLOCK)]
+
+
+def each_block(*arguments: Any) -> Iterator[Block]:
+    """Loop over the blocks, given the arguments that ``Pool.sum`` adds to a kernel's own.
+
+    ``sums`` is (image, slot, sum, column), and ``slots`` gives the slot of each row of blocks. Only
+    the ``wanted`` columns are added. They stay apart if ``apart`` is 1, and else share their lanes.
     """
+    sums, slots, wanted, apart, *surface = arguments
 
-    def add(index: Integer, value: Lanes) -> None:
-        sums[image, slot, index, lanes(column * apart)] += np.where(is_wanted, value, 0)
+    def add(first: Integer, *values: Lanes) -> None:
+        for k, value in enumerate(values):
+            sums[image, slot, first + k, lanes(column * apart)] += np.where(is_wanted, value, 0)
 
     for image in loop(sums.shape[0]):
         for row in loop(slots.shape[0]):
             for column in loop(wanted.shape[0], LANES):
                 slot, is_wanted = slots[row], wanted[lanes(column)] > 0
-                yield (image, row, column), add
+                yield Block(image, row, column, add, *surface)
 
 
-def write(table: Array, place: Place, index: Integer, value: Lanes) -> None:
-    """Set an entry of a table that is (image, row of blocks, entry, column of blocks)."""
-    image, row, column = place
-    table[image, row, index, lanes(column)] = value
+def each_pixel(side: int = BLOCK) -> Iterator[tuple[Integer, Integer]]:
+    """Loop over a square. A Python loop would be unrolled, and compile more slowly."""
+    for y in loop(side):
+        for x in loop(side):
+            yield y, x
 
 
 def total(terms: Sequence[Lanes]) -> Lanes:
@@ -112,40 +138,7 @@ def dot(first: Sequence[Lanes], second: Sequence[Lanes]) -> Lanes:
 
 def pixels_of(maps: Array, *index: Integer) -> list[Lanes]:
     """Return the 16 pixels of one of a block's maps."""
-    return [maps[(*index, y, x)] for y, x in PIXELS]
-
-
-def read_patch(surface: Surface, place: Place, patch: Array) -> None:
-    """Read a block and the pixels round it, weighed by [1, 2, 1] / 4 both ways if smoothed."""
-
-    def smooth(before: Lanes, middle: Lanes, after: Lanes) -> Lanes:
-        return np.where(surface.smoothed != 0, (before + after) * 0.25 + middle * 0.5, middle)
-
-    image, row, column = place
-    across = scratch(BLOCK + 2 * MARGIN, BLOCK + 2)
-    for y in loop(BLOCK + 2 * MARGIN):
-        pixels = _four_pixels(surface.filled, image, BLOCK * row + y, BLOCK * column)
-        pixels += _four_pixels(surface.filled, image, BLOCK * row + y, BLOCK * (column + 1))
-        for x in range(BLOCK + 2):
-            across[y, x] = smooth(*pixels[x : x + 3])
-    for y in loop(BLOCK + 2):
-        for x in loop(BLOCK + 2):
-            patch[y, x] = smooth(across[y, x], across[y + 1, x], across[y + 2, x])
-
-
-def read_unfilled(unfilled: Array, place: Place, pixels: Array) -> None:
-    """Read the pixels of a block as they are, to learn which of them are hidden."""
-    image, row, column = place
-    for y in loop(BLOCK):
-        found = _four_pixels(unfilled, image, BLOCK * row + MARGIN + y, BLOCK * column + MARGIN)
-        for x in range(BLOCK):
-            pixels[y, x] = found[x]
-
-
-def _four_pixels(surface: Array, image: Integer, y: Integer, x: Integer) -> list[Lanes]:
-    """Return the pixels from x on, for one block after another."""
-    run = surface[image, y, lanes(x, BLOCK * LANES)]
-    return [run[offset::BLOCK] for offset in range(BLOCK)]
+    return [maps[(*index, y, x)] for y, x in product(range(BLOCK), repeat=2)]
 
 
 def derivatives_of(patch: Array, y: Integer, x: Integer) -> list[Lanes]:
@@ -184,9 +177,7 @@ def shapes_of(
     return shapes, cosine * slope, sine * slope
 
 
-def measure_pixels(
-    surface: Surface, block_means: Array, place: Place, n_finer: Integer, maps: Array
-) -> list[Lanes]:
+def measure_pixels(block: Block, maps: Array, n_finer: Integer, masked: bool) -> list[Lanes]:
     """Write a block's maps, and return its sums of slope × cos 2θ, slope × sin 2θ and brightness.
 
     ``maps`` already holds ``n_finer`` maps of the finer octave, and a pixel that is hidden there
@@ -194,13 +185,13 @@ def measure_pixels(
     pixel's height above the block's background.
     """
     patch, unfilled, sums = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK), scratch(3)
-    masked = surface.unfilled is not None
-    read_patch(surface, place, patch)
-    if surface.unfilled is not None:
-        read_unfilled(surface.unfilled, place, unfilled)
+    block.read_patch(patch, block.image)
+    if masked:
+        block.read_unfilled(unfilled, block.image)
     sums[0] = sums[1] = sums[2] = 0
     for y, x in each_pixel():
-        derivatives, hidden = derivatives_of(patch, y, x), False
+        derivatives = derivatives_of(patch, y, x)
+        hidden: Lanes = False
         if masked:
             for k in loop(n_finer):
                 unfilled[y, x] += maps[FINER + k, y, x]
@@ -215,7 +206,7 @@ def measure_pixels(
 
     area = total(pixels_of(maps, WEIGHT)) if masked else BLOCK**2
     alignment = np.sqrt(sums[0] * sums[0] + sums[1] * sums[1]) / area
-    background = background_of(block_means, place)
+    background = background_of(block.means, block.image, block.row, block.column)
     for y, x in each_pixel():
         counts = maps[WEIGHT, y, x] > 0 if masked else True
         relief = np.where(np.isnan(background), 0, patch[y + 1, x + 1] - background)
@@ -224,26 +215,18 @@ def measure_pixels(
     return [sums[0], sums[1], sums[2]]
 
 
-def each_pixel() -> Iterator[tuple[Integer, Integer]]:
-    """Loop over a block's pixels. A loop over PIXELS is unrolled, and compiles more slowly."""
-    for y in loop(BLOCK):
-        for x in loop(BLOCK):
-            yield y, x
-
-
 def background_of(
-    block_means: Array, place: Place, is_seen: Callable[[Integer, Integer], Lanes] | None = None
+    means: Array, *place: Integer, is_seen: Callable[[Integer, Integer], Lanes] | None = None
 ) -> Lanes:
-    """Average the known blocks round each, or only those where ``is_seen(row, column)``."""
-    image, row, column = place
-    sums = scratch(2)
+    """Average the known blocks round an image's row and column, or those that ``is_seen`` takes."""
+    (image, row, column), sums = place, scratch(2)
     sums[0] = sums[1] = 0
-    for y in loop(2 * SURROUNDINGS + 1):
-        for x in loop(2 * SURROUNDINGS + 1):
-            mean: Lanes = block_means[image, row + y, lanes(column + x)]
-            if is_seen:
-                seen = is_seen(row + y - SURROUNDINGS, column + x - SURROUNDINGS + LANE_NUMBERS)
-                mean = np.where(seen, mean, np.nan)
-            sums[0] += np.where(np.isnan(mean), 0, mean)
-            sums[1] += np.where(np.isnan(mean), 0, 1)
+    for y, x in each_pixel(2 * SURROUNDINGS + 1):
+        mean: Lanes = means[image, row + y, lanes(column + x)]
+        if is_seen:
+            mean = np.where(
+                is_seen(row + y - SURROUNDINGS, column + x - SURROUNDINGS), mean, np.nan
+            )
+        sums[0] += np.where(np.isnan(mean), 0, mean)
+        sums[1] += np.where(np.isnan(mean), 0, 1)
     return sums[0] / sums[1]

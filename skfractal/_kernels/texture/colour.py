@@ -6,7 +6,7 @@ decorrelates them, whatever their number.
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy.fft import dct
@@ -14,11 +14,11 @@ from scipy.fft import dct
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture import blocks
-from skfractal._kernels.texture.blocks import BLOCK, FLAT, Surface, dot, pixels_of, total
+from skfractal._kernels.texture.blocks import BLOCK, FLAT, dot, pixels_of, total
 from skfractal._kernels.texture.matrix_log import log_matrices
 from skfractal._kernels.texture.regions import QUANTILES, Cells, Pooled, lower_triangle
 from skfractal._kernels.texture.surfaces import Level, Stretch, new_surface
-from skfractal._runtime.lanes import Array, Integer, Lanes, lane_kernel, loop, scratch
+from skfractal._runtime.lanes import Array, Integer, lane_kernel, loop, scratch
 
 # Floors that keep each logarithm finite, and tame, where an image has little or no colour.
 LEAST_EIGENVALUE = 1e-3
@@ -29,8 +29,13 @@ MOST_COMPONENTS = 8
 FIRST_OCTAVE = 1
 """Colour is measured on means of 2 × 2 boxes. They are not smoothed again until octave 2."""
 
-_VALUE, _SLOPE, _ACROSS, _DOWN = range(4)  # the maps of a component
-_N_PRODUCTS = 5
+# The maps of a component. The last is its value less the block's mean.
+_VALUE, _SLOPE, _ACROSS, _DOWN, _CENTRED, _N_MAPS = range(6)
+# The maps of two components that are multiplied. Those across and down are added into one product.
+_PAIRS = [*((k, k) for k in (_CENTRED, _ACROSS, _DOWN, _SLOPE)), (_VALUE, _SLOPE), (_SLOPE, _VALUE)]
+_N_PRODUCTS = len(_PAIRS) - 1
+_SHARES = np.array([np.nan, np.nan, 1 / 2, 1 / 3, 1 / 4], np.float32)
+"""The weight of each visible pixel of a box, by their number."""
 _VALUES_AT_A_TIME = 2**17
 _SAMPLE_STEP = 7
 
@@ -46,35 +51,23 @@ def has_visible_colour(stack: Stack) -> np.ndarray:
     return found
 
 
-def components(
-    bands: np.ndarray, visible: np.ndarray | None, stretch: Stretch, n_bands: int
-) -> np.ndarray:
+def components(stack: Stack, stretch: Stretch, n_bands: int) -> np.ndarray:
     """Return surfaces of the components' means over 2 × 2 boxes, one image's after another's.
 
     A single band stands for ``n_bands`` equal ones. A box is NaN if less than half of it shows.
     """
-    count, height, width, n_given = (
-        len(bands),
-        bands.shape[1] // 2,
-        bands.shape[2] // 2,
-        bands.shape[3],
-    )
-    basis = _cosines(n_bands, n_given)
+    count, height, width = len(stack.pixels), stack.pixels.shape[1] // 2, stack.pixels.shape[2] // 2
+    basis, box_row = _cosines(n_bands, stack.n_bands), 2 * stack.n_bands
     surfaces = new_surface(count * len(basis), height, width)
     means = surfaces.reshape(count, len(basis), height, -1)[..., :width]
-    for part in slices(height, _VALUES_AT_A_TIME // (4 * width * n_given)):
+    for part in slices(height, _VALUES_AT_A_TIME // (2 * box_row * width)):
         index = np.s_[:, 2 * part.start : 2 * min(part.stop, height), : 2 * width]
-        rows = bands[index].reshape(count, -1, 2 * width * n_given)
-        stretched, shares = np.empty(rows.shape, np.float32), np.float32(0.25)
-        stretch.apply(rows, stretched)
-        if visible is not None:
-            stretched *= visible[index].repeat(n_given, axis=-1)
-            areas = visible[index][:, ::2] + visible[index][:, 1::2]
-            shares = np.float32([np.nan, np.nan, 1 / 2, 1 / 3, 1 / 4])[
-                areas[..., ::2] + areas[..., 1::2]
-            ]
-            shares = shares[:, np.newaxis]
-        pairs = (stretched[:, ::2] + stretched[:, 1::2]).reshape(count, -1, 2 * n_given)
+        rows, shares = stretch.apply(stack.pixels[index].reshape(count, -1, box_row * width)), 0.25
+        if stack.visible is not None:
+            rows *= stack.visible[index].repeat(stack.n_bands, axis=-1)
+            areas = stack.visible[index][:, ::2] + stack.visible[index][:, 1::2]
+            shares = _SHARES[areas[:, np.newaxis, :, ::2] + areas[:, np.newaxis, :, 1::2]]
+        pairs = (rows[:, ::2] + rows[:, 1::2]).reshape(count, -1, box_row)
         sums = (basis @ pairs.swapaxes(1, 2)).reshape(count, len(basis), -1, width)
         np.multiply(sums, shares, out=means[:, :, part])
     return surfaces
@@ -83,29 +76,27 @@ def components(
 def measure(levels: dict[int, Level], regions: Cells, n_bands: int) -> Iterator[Pooled]:
     """Yield for each octave the sums of ``_add_products``, and the means of its blocks."""
     count = min(n_bands, MOST_COMPONENTS)
+    n_sums = 1 + 2 * count + _N_PRODUCTS * count * (count + 1) // 2
     for octave, level in levels.items():
-        pool, means = regions.pool(level), level.new_table(1 + count, count)
-        n_sums = 1 + 2 * count + _N_PRODUCTS * count * (count + 1) // 2
-        arguments = *level.arguments(octave > FIRST_OCTAVE), means
-        sums = pool.sum(_add_products, arguments, (len(means), n_sums))
+        pool, means = regions.pool(level), level.new_table(1 + count)
+        sums = pool.sum(partial(_add_products, means), level, octave > FIRST_OCTAVE, n_sums)
         n_ranked = count - 1 if octave == FIRST_OCTAVE else 0
-        yield Pooled(pool, sums, None, means[..., : level.n_columns], n_ranked)
+        yield Pooled(pool, [sums], None, means[..., : level.n_columns], n_ranked)
 
 
-def names(octaves: tuple[int, ...], n_bands: int) -> Iterator[tuple[int, int, str, tuple[str]]]:
-    """Yield each column's octave, its place in ``values``, its name and its measure."""
+def names(octave: int, n_bands: int) -> Iterator[blocks.Name | None]:
+    """Describe each of the ``values``; None is for one that the octave does not have."""
     labels = ["light", "red_blue", "purple_green"]
     if n_bands != 3:
         labels[1:] = [f"cosine{k}" for k in range(1, min(n_bands, MOST_COMPONENTS))]
-    slopes = [f"{name}_slope" for name in labels]
     hues = [f"{name}_p{100 * share:g}" for name in labels[1:] for share in QUANTILES]
-    columns = [*hues, "saturation", *slopes]
+    for name in (*hues, "saturation"):
+        yield (name, ("colour",)) if octave == FIRST_OCTAVE else None
+    slopes = [f"{name}_slope" for name in labels]
+    yield from ((name, ("colour",)) for name in slopes)
     for of in ([f"{name}_gradient" for name in labels], labels + slopes):
-        pairs = zip(*lower_triangle(len(of)), strict=True)
-        columns += [f"{of[i]}_variance" if i == j else f"{of[i]}_with_{of[j]}" for j, i in pairs]
-    for octave in octaves:
-        first = 0 if octave == FIRST_OCTAVE else len(hues) + 1
-        yield from ((octave, k, columns[k], ("colour",)) for k in range(first, len(columns)))
+        for j, i in zip(*lower_triangle(len(of)), strict=True):
+            yield f"{of[i]}_variance" if i == j else f"{of[i]}_with_{of[j]}", ("colour",)
 
 
 def values(found: np.ndarray, n_bands: int) -> np.ndarray:
@@ -160,38 +151,35 @@ def _cosines(n_bands: int, n_given: int) -> np.ndarray:
 
 
 @lane_kernel
-def _add_products(
-    filled: Array, unfilled: Array, smoothed: Integer, means: Array, *pooling: Array
-) -> None:
+def _add_products(means: Array, *rest: Array) -> None:
     """Add up the area, each component's value, its slope, and then the products of each pair.
 
     The table ``means`` receives each block's area, and its mean of each component.
     """
     patch, own, shown = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK), scratch(BLOCK, BLOCK)
-    maps, centres = scratch(MOST_COMPONENTS, 4, BLOCK, BLOCK), scratch(MOST_COMPONENTS)
-    surface, count = Surface(filled, unfilled, smoothed), means.shape[2] - 1
-    for place, add in blocks.each_block(*pooling):
-        image, row, column = place
-        blocks.read_unfilled(unfilled, (image * count, row, column), own)
+    maps, count = scratch(MOST_COMPONENTS, _N_MAPS, BLOCK, BLOCK), means.shape[2] - 1
+    for block in blocks.each_block(*rest):
+        block.read_unfilled(own, block.image * count)
         for i in loop(count):
-            blocks.read_patch(surface, (image * count + i, row, column), patch)
+            block.read_patch(patch, block.image * count + i)
             _differentiate(patch, own, i, maps, shown)
             area, value = total(pixels_of(shown)), total(pixels_of(maps, i, _VALUE))
-            centres[i] = value / np.maximum(area, 1)
-            blocks.write(means, place, 1 + i, value / area)
-            add(1 + i, value)
-            add(1 + count + i, total(pixels_of(maps, i, _SLOPE)))
+            for y, x in blocks.each_pixel():
+                centre = value / np.maximum(area, 1) * shown[y, x]
+                maps[i, _CENTRED, y, x] = maps[i, _VALUE, y, x] - centre
+            block.write(means, 0, area)
+            block.write(means, 1 + i, value / area)
+            block.add(0, np.where(i < 1, area, 0))
+            block.add(1 + i, value)
+            block.add(1 + count + i, total(pixels_of(maps, i, _SLOPE)))
             for j in loop(i + 1):
+                found = [dot(pixels_of(maps, i, a), pixels_of(maps, j, b)) for a, b in _PAIRS]
                 first = 1 + 2 * count + _N_PRODUCTS * (i * (i + 1) // 2 + j)
-                for k, product in enumerate(_products(maps, centres, shown, i, j)):
-                    add(first + k, product)
-        area = total(pixels_of(shown))
-        blocks.write(means, place, 0, area)
-        add(0, area)
+                block.add(first, found[0], found[1] + found[2], *found[3:])
 
 
 def _differentiate(patch: Array, own: Array, i: Integer, maps: Array, shown: Array) -> None:
-    """Write a component's four maps, with 0 where a pixel or one beside it is hidden."""
+    """Write a component's first four maps, with 0 where a pixel or one beside it is hidden."""
     for y, x in blocks.each_pixel():
         across, down, *_ = blocks.derivatives_of(patch, y, x)
         value, slope = patch[y + 1, x + 1], np.sqrt(across * across + down * down)
@@ -199,17 +187,3 @@ def _differentiate(patch: Array, own: Array, i: Integer, maps: Array, shown: Arr
         shown[y, x] = np.where(hidden, 0, 1)
         for kind, entry in enumerate((value, slope, across, down)):
             maps[i, kind, y, x] = np.where(hidden, 0, entry)
-
-
-def _products(maps: Array, centres: Array, shown: Array, i: Integer, j: Integer) -> list[Lanes]:
-    """Multiply values about their block's mean, gradients, slopes, and values with slopes."""
-
-    def times(of_i: int, of_j: int) -> Lanes:
-        return dot(pixels_of(maps, i, of_i), pixels_of(maps, j, of_j))
-
-    def centred(k: Integer) -> list[Lanes]:
-        return [maps[k, _VALUE, y, x] - centres[k] * shown[y, x] for y, x in blocks.PIXELS]
-
-    gradients = times(_ACROSS, _ACROSS) + times(_DOWN, _DOWN)
-    mixed = times(_VALUE, _SLOPE), times(_SLOPE, _VALUE)
-    return [dot(centred(i), centred(j)), gradients, times(_SLOPE, _SLOPE), *mixed]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skfractal._kernels.stack import Stack
+from skfractal._kernels.texture.blocks import BLOCK, MARGIN
+from skfractal._kernels.texture.surfaces import Level
 
 Ramp = tuple[float, float]
 """Where a condition starts to hold, and where it holds in full."""
@@ -34,7 +36,7 @@ class Repair(NamedTuple):
 
 
 REPAIRS = {
-    "gradual": Repair(True, (1 / 16, 1 / 4), (0, 0.1), (0.2, 0.4), (0.25, 0.5), False),
+    "gradual": Repair(True, (1 / 16, 1 / 4), (0.001, 0.1), (0.2, 0.4), (0.25, 0.5), False),
     # The odd digits keep whole numbers off the limits, where rounding would decide.
     "sharp": Repair(False, (1 / 16, 1 / 16), (0.05001,) * 2, (0.40001,) * 2, (0, 0), True),
 }
@@ -51,12 +53,19 @@ class HotPixels(NamedTuple):
 
     def within(self, rows: slice, columns: slice) -> "HotPixels":
         """Return those in a part of the images, placed within that part."""
-        if rows.stop is None or not len(self.shares):
-            return self
         image, y, x = self.places
         kept = (rows.start <= y) & (y < rows.stop) & (columns.start <= x) & (x < columns.stop)
         places = image[kept], y[kept] - rows.start, x[kept] - columns.start
         return HotPixels(places, self.shares[kept], self.values[kept])
+
+    def count_by_block(self, level: Level) -> np.ndarray:
+        """Return a table of the hot and the dead. Those in the margin go to the nearest block."""
+        counts = np.zeros((level.n_images, level.n_rows, 2, level.n_columns), np.float32)
+        image, y, x = self.places
+        row = ((y - MARGIN) // BLOCK).clip(0, level.n_rows - 1)
+        column = ((x - MARGIN) // BLOCK).clip(0, level.n_columns - 1)
+        np.add.at(counts, (image, row, (self.shares < 0) * 1, column), abs(self.shares))
+        return counts
 
 
 _NONE = HotPixels((np.empty(0, np.intp),) * 3, np.empty(0), np.empty(0))
@@ -74,25 +83,20 @@ def find_hot_pixels(grey: Stack, repair: Repair | None) -> HotPixels:
         is_chosen = (first <= ranks) & (ranks <= last)
         ordered = np.sort([lows, -highs]) / (last - first + 1)
         low, high = ordered.sum(axis=-1, where=is_chosen) * [[1], [-1]]
-        width = high - low
-        places = _outside(grey, low - repair.distance[0] * width, high + repair.distance[0] * width)
+        places = _suspects(grey, low, high, repair)
         if not len(places[0]):
             return _NONE
 
-        values, around = grey.pixels[places], _neighbours(grey, places)
+        image, values, around = places[0], grey.pixels[places], _neighbours(grey, places)
         above, below = values - np.fmax.reduce(around), np.fmin.reduce(around) - values
-        jumps = np.maximum(above, below) / width[places[0]]
-        (lone,) = (jumps > repair.jump[0]).nonzero()
-        if not len(lone):
-            return _NONE
-
-        image, values = places[0][lone], values[lone]
-        distances = np.maximum(low[image] - values, values - high[image]) / width[image]
-        textured = (lows < highs).sum(axis=1) / n_lines[:, 0]
-        shares = _ramp(distances, *repair.distance) * _ramp(jumps[lone], *repair.jump)
-        shares *= _ramp(textured, *repair.textured)[image]
-    values = _towards_median(values, around[:, lone], shares)
-    return HotPixels(tuple(at[lone] for at in places), np.copysign(shares, above[lone]), values)
+        distances = np.maximum(low[image] - values, values - high[image])
+        shares = _ramp(np.maximum(above, below) / (high - low)[image], *repair.jump)
+        shares *= _ramp(distances / (high - low)[image], *repair.distance)
+        shares *= _ramp((lows < highs).sum(axis=1) / n_lines[:, 0], *repair.textured)[image]
+        values, kept = _towards_median(values, around, shares), shares > 0
+    return HotPixels(
+        tuple(at[kept] for at in places), np.copysign(shares, above)[kept], values[kept]
+    )
 
 
 def mended_range(stack: Stack, hot: HotPixels = _NONE) -> np.ndarray:
@@ -126,31 +130,29 @@ def mended_bands(stack: Stack, hot: HotPixels, repair: Repair | None) -> Stack:
 
 
 def _line_extremes(grey: Stack, with_rows: bool) -> np.ndarray:
-    """Return (2, image, line): the least and the greatest visible value, or NaN if there is none."""
+    """Return (2, image, line): the least and greatest visible value, or NaN if there is none."""
     for_least = for_greatest = grey.pixels  # a hidden pixel is 0, the least of the unsigned
     if grey.visible is not None and grey.pixels.dtype.kind == "u":
         for_least = grey.pixels | (grey.visible.astype(grey.pixels.dtype) - 1)
     elif grey.visible is not None:
         for_least = for_greatest = np.where(grey.visible, grey.pixels, np.nan)
     least, greatest = (np.minimum, np.maximum) if grey.visible is None else (np.fmin, np.fmax)
-    found = [[least.reduce(for_least, axis=1), greatest.reduce(for_greatest, axis=1)]]
+    sides = (least, for_least), (greatest, for_greatest)
+    found = [[extreme.reduce(pixels, axis=1) for extreme, pixels in sides]]
     if with_rows:  # for short rows, this is three times as fast as reducing the last axis
-        starts = np.arange(0, for_least.size, grey.shape[1])
-        rows = (
-            least.reduceat(for_least.ravel(), starts),
-            greatest.reduceat(for_greatest.ravel(), starts),
-        )
-        found.append(np.reshape(rows, (2, len(for_least), -1)))
+        starts = np.arange(0, for_least[0].size, grey.shape[1])
+        found += [[f.reduceat(pixels.reshape(len(pixels), -1), starts, 1) for f, pixels in sides]]
     extremes = np.concatenate(found, axis=-1, dtype=float)
     return np.where(extremes[0] <= extremes[1], extremes, np.nan)
 
 
-def _outside(grey: Stack, floor: np.ndarray, ceiling: np.ndarray) -> Places:
-    """Return the visible pixels beyond two limits, in the images where those differ."""
-    pixels, is_open = grey.pixels, floor < ceiling
-    if not is_open.any():
+def _suspects(grey: Stack, low: np.ndarray, high: np.ndarray, repair: Repair) -> Places:
+    """Return the visible pixels outside the ordinary range that are unlike the one before them."""
+    pixels, width = grey.pixels, high - low
+    if not (width > 0).any():
         return _NONE.places
-    limits = np.where(is_open, [floor, ceiling], [[-np.inf], [np.inf]])
+    slack = np.where(width > 0, repair.distance[0] * width, np.inf)
+    limits = np.array([low - slack, high + slack])
     if pixels.dtype.kind == "u":  # comparing them as floats takes ten times as long
         limits = np.clip([np.ceil(limits[0]), np.floor(limits[1])], 0, np.iinfo(pixels.dtype).max)
     floor, ceiling = limits.astype(pixels.dtype)[..., np.newaxis, np.newaxis]
@@ -158,7 +160,12 @@ def _outside(grey: Stack, floor: np.ndarray, ceiling: np.ndarray) -> Places:
     flags |= pixels > ceiling
     if grey.visible is not None:
         flags &= grey.visible.view(bool)
-    return np.unravel_index(np.flatnonzero(flags), flags.shape)
+    at = np.flatnonzero(flags)
+    steps = abs(np.subtract(pixels.flat[at], pixels.flat[at - 1], dtype=float))
+    is_unlike = (steps > repair.jump[0] * width[at // flags[0].size]) | (at % grey.shape[1] == 0)
+    if grey.visible is not None:
+        is_unlike |= grey.visible.flat[at - 1] == 0
+    return np.unravel_index(at[is_unlike], flags.shape)
 
 
 def _replace(pixels: np.ndarray, places: Places, values: np.ndarray) -> None:
@@ -185,16 +192,14 @@ def _neighbours(grey: Stack, places: Places) -> np.ndarray:
     is_known[1, 1] = False
     if grey.visible is not None:
         is_known &= grey.visible.view(bool)[index]
-    return np.where(is_known, grey.pixels[index], np.float64([np.nan])).reshape(9, -1)
+    return np.where(is_known, grey.pixels[index], np.full(1, np.nan)).reshape(9, -1)
 
 
 def _has_outliers(bands: np.ndarray) -> np.ndarray:
     """Tell in which images a few runs of values more than double the range."""
     values = bands.reshape(len(bands), -1)
     starts = np.arange(0, values.shape[1], min(values.shape[1] // _LEAST_RUNS, _RUN_LENGTH))
-    lows, highs = (
-        np.sort(extreme.reduceat(values, starts, axis=1) / 2)
-        for extreme in (np.minimum, np.maximum)
-    )
+    lows = np.sort(np.minimum.reduceat(values, starts, axis=1) / 2)
+    highs = np.sort(np.maximum.reduceat(values, starts, axis=1) / 2)
     n_odd = len(starts) // 8
     return (highs[:, -1] - lows[:, 0]) / _WIDENING > highs[:, -1 - n_odd] - lows[:, n_odd]

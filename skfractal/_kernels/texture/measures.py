@@ -1,24 +1,17 @@
 """The measures themselves: at each pixel for drawing, or averaged over cells."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture import blocks
-from skfractal._kernels.texture.blocks import (
-    BLOCK,
-    FINER,
-    MARGIN,
-    MEASURES,
-    RELIEF,
-    WEIGHT,
-    Surface,
-)
+from skfractal._kernels.texture.blocks import BLOCK, FINER, MARGIN, MEASURES, RELIEF, WEIGHT
 from skfractal._kernels.texture.regions import Cells
 from skfractal._kernels.texture.scan import Mended, Settings
 from skfractal._kernels.texture.surfaces import Level, check_room
-from skfractal._runtime.lanes import Array, Integer, lane_kernel, loop, scratch
+from skfractal._runtime.lanes import Array, lane_kernel, loop, scratch
 
 _N_SQUARED = 5
 _SQUARED = tuple(f"{shape}_squared" for shape in MEASURES[:_N_SQUARED])
@@ -63,30 +56,21 @@ def measure_maps(stack: Stack, octave: int, repair: str | None = None) -> dict[s
 
 def _describe(level: Level, octave: int, cells: Cells, n_drawn: int) -> tuple[np.ndarray, ...]:
     """Return the cells' areas and sums, and a table of the pixels of the first few maps."""
-    drawn = level.new_table(n_drawn * BLOCK**2)
-    arguments = *level.arguments(octave > 0), level.block_means, drawn
-    return cells.pool(level).sum(_add_maps, arguments, (len(drawn), 1 + len(CELL_MEASURES))), drawn
+    drawn, n_sums = level.new_table(n_drawn * BLOCK**2), 1 + len(CELL_MEASURES)
+    return cells.pool(level).sum(partial(_add_maps, drawn), level, octave > 0, n_sums), drawn
 
 
 @lane_kernel
-def _add_maps(
-    filled: Array,
-    unfilled: Array,
-    smoothed: Integer,
-    block_means: Array,
-    drawn: Array,
-    *pooling: Array,
-) -> None:
-    surface, maps = Surface(filled, unfilled, smoothed), scratch(FINER, BLOCK, BLOCK)
-    for place, add in blocks.each_block(*pooling):
-        for k, value in enumerate(blocks.measure_pixels(surface, block_means, place, 0, maps)):
-            add(FINER + k, value)
-        for index in loop(FINER):
-            add(index, blocks.total(blocks.pixels_of(maps, index)))
-        add(FINER + 3, blocks.total([abs(relief) for relief in blocks.pixels_of(maps, RELIEF)]))
-        for index in loop(_N_SQUARED):
-            shape = blocks.pixels_of(maps, WEIGHT + 1 + index)
-            add(FINER + 4 + index, blocks.dot(shape, shape))
-        for index in loop(drawn.shape[2] // BLOCK**2):
-            for y, x in blocks.each_pixel():
-                blocks.write(drawn, place, (index * BLOCK + y) * BLOCK + x, maps[index, y, x])
+def _add_maps(drawn: Array, *rest: Array) -> None:
+    maps = scratch(FINER, BLOCK, BLOCK)
+    for block in blocks.each_block(*rest):
+        directions_and_tone = blocks.measure_pixels(block, maps, 0, masked=True)
+        reliefs = [abs(relief) for relief in blocks.pixels_of(maps, RELIEF)]
+        block.add(FINER, *directions_and_tone, blocks.total(reliefs))
+        for k in loop(FINER):
+            block.add(k, blocks.total(blocks.pixels_of(maps, k)))
+        for k in loop(_N_SQUARED):
+            shape = blocks.pixels_of(maps, WEIGHT + 1 + k)
+            block.add(1 + CELL_MEASURES.index(_SQUARED[0]) + k, blocks.dot(shape, shape))
+        for k in loop(drawn.shape[2] // BLOCK**2):
+            block.write(drawn, k * BLOCK**2, *blocks.pixels_of(maps, k))

@@ -1,52 +1,20 @@
 """The columns that every ``FractalFeatures`` has: how shapes fill space, and occur together."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import combinations
+from functools import lru_cache, partial
+from itertools import combinations, product
 from math import log
 from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.texture.blocks import (
-    BLOCK,
-    FINER,
-    FIRST_SHAPE,
-    MARGIN,
-    MEASURES,
-    N_CARRIED,
-    N_MAPS,
-    N_SHAPES,
-    QUARTERS,
-    RELIEF,
-    SHAPES,
-    WEIGHT,
-    Add,
-    Place,
-    Surface,
-    background_of,
-    dot,
-    each_block,
-    measure_pixels,
-    pixels_of,
-    total,
-    write,
-)
+from skfractal._kernels.texture import blocks
+from skfractal._kernels.texture.blocks import BLOCK, FINER, N_MAPS, N_SHAPES, Block, dot, total
 from skfractal._kernels.texture.hot_pixels import HotPixels
 from skfractal._kernels.texture.matrix_log import log_matrices
 from skfractal._kernels.texture.regions import Cells, Pool, Pooled, Windows
-from skfractal._kernels.texture.surfaces import Level, box_sides
-from skfractal._runtime.lanes import (
-    LANE_NUMBERS,
-    LANES,
-    Array,
-    Integer,
-    Lanes,
-    lane_kernel,
-    lanes,
-    loop,
-    scratch,
-)
+from skfractal._kernels.texture.surfaces import Level, box_sides, large_sides
+from skfractal._runtime.lanes import LANES, Array, Integer, Lanes, lane_kernel, lanes, loop, scratch
 
 # Floors that keep each logarithm finite, and tame, where an image is flat.
 LEAST_CONTRAST = 1e-4
@@ -75,71 +43,60 @@ def _product_index(higher: Integer, lower: Integer) -> Integer:
 _PRODUCT = np.asarray(_product_index(*np.sort(np.indices((N_MAPS, N_MAPS)), axis=0)[::-1]))
 """Where the product of two maps is among the sums."""
 _SPOTS = {"hot_pixels": "bright_spot", "dead_pixels": "dark_spot"}
-_SPOT_MAPS = [FIRST_SHAPE + SHAPES.index(spot) for spot in _SPOTS.values()]
+_SPOT_MAPS = [blocks.FIRST_SHAPE + blocks.SHAPES.index(spot) for spot in _SPOTS.values()]
 
 
 def measure(levels: dict[int, Level], regions: Cells, hot: HotPixels) -> Iterator[Pooled]:
     """Yield the N_SUMS sums of each octave."""
-    carried = np.empty((0,) * 5, np.float32)
+    carried, is_cut_out = np.empty((0,) * 5, np.float32), type(regions) is Windows
     for octave, level in levels.items():
-        pool, count, is_cut_out = regions.pool(level), len(level.filled), type(regions) is Windows
-        finer, n_carried = (
-            carried,
-            N_CARRIED * has_finer(octave + 1, levels) * (octave + 1 in levels),
-        )
-        shape = count, n_carried, 2 * level.n_rows, 2, level.n_columns + 2 * LANES
+        pool, finer = regions.pool(level), carried
+        n_carried = blocks.N_CARRIED if octave > 0 and octave + 1 in levels else 0
+        shape = level.n_images, n_carried, 2 * level.n_rows, 2, level.n_columns + 2 * LANES
         carried = np.empty(shape, np.float32)
         roots, totals = level.new_table(N_SHAPES + 1), level.new_table(N_MAPS * is_cut_out)
-        surface = level.filled, level.unfilled, int(octave > 0)
-        arguments = *surface, level.block_means, finer, carried, roots, totals
-        found = pool.sum(_measure_blocks, arguments, (count, LARGE_BOXES))
-        sums = np.zeros((N_SUMS, found.shape[1]), found.dtype)
-        sums[:LARGE_BOXES] = found
-        for index, side in enumerate(box_sides(octave)[2:]):
-            arguments = roots, None if level.unfilled is None else roots, side // BLOCK
-            found = pool.sum(_join_boxes, arguments, (count, N_BOX_SUMS), 2 * side // BLOCK - 1)
-            sums[LARGE_BOXES + index * N_BOX_SUMS :][:N_BOX_SUMS] = found
+        kernel = partial(
+            _measure_blocks, 1 if level.masked else None, finer, carried, roots, totals
+        )
+        sums = [pool.sum(kernel, level, octave > 0, LARGE_BOXES)]
+        for side in large_sides(octave):
+            sums += [pool.sum(partial(_join_boxes, roots, side), level, True, N_BOX_SUMS, side)]
+        sums += [np.zeros((N_SUMS - sum(map(len, sums)), sums[0].shape[1]), np.float32)]
         if is_cut_out:
-            sums[_PRODUCT[RELIEF]] += _changes_of_relief(level, pool, totals)
+            sums[0][_PRODUCT[blocks.RELIEF]] += _changes_of_relief(level, pool, totals)
         if octave == 0 and len(hot.shares):
-            sums[HOT:] = pool.total(_count_by_block(level, hot))
+            sums[-1] = pool.total(hot.count_by_block(level))
         yield Pooled(pool, sums)
 
 
-def has_finer(octave: int, octaves: Sequence[int] | dict[int, Level]) -> bool:
+def _has_finer(octave: int, octaves: Sequence[int]) -> bool:
     """Tell whether the octave is compared with one whose pixels are half its size."""
     return octave > 1 and octave - 1 in octaves
 
 
 def names(
-    octaves: tuple[int, ...], measures: tuple[str, ...]
-) -> Iterator[tuple[int, int, str, tuple[str, ...]]]:
-    """Yield each column's octave, its place in ``values``, its name and its measures."""
-    compared = [*measures, *(name for name in SHAPES[:N_CARRIED] if name in measures)]
-    labels = [*measures, *(f"finer_{name}" for name in compared[len(measures) :])]
-    for octave in octaves:
-        n_compared = len(compared) if has_finer(octave, octaves) else len(measures)
-        columns = [("contrast", ("contrast",), True)]
-        for shape in SHAPES:
-            for r in box_sides(0):
-                is_made = shape in measures and r in box_sides(octave)
-                columns.append((f"{shape}_q0.5_r{r}", (shape,), is_made))
-        for i, j in combinations(range(len(compared)), 2):
-            is_made = i < len(measures) and j < n_compared
-            columns.append((f"{labels[i]}_with_{labels[j]}", (compared[i], compared[j]), is_made))
-        columns += [(name, ("direction",), True) for name in ("vertical", "diagonal")]
-        columns += [
-            (name, (spot,), octave == 0 and spot in measures) for name, spot in _SPOTS.items()
-        ]
-        yield from ((octave, k, name, of) for k, (name, of, made) in enumerate(columns) if made)
+    octave: int, octaves: Sequence[int], measures: tuple[str, ...]
+) -> Iterator[blocks.Name | None]:
+    """Describe each of the ``values``; None is for one that the octave does not have."""
+    yield "contrast", ("contrast",)
+    for shape, r in product(blocks.SHAPES, box_sides(0)):
+        is_made = shape in measures and r in box_sides(octave)
+        yield (f"{shape}_q0.5_r{r}", (shape,)) if is_made else None
+    carried = [f"finer_{name}" for name in blocks.SHAPES[: blocks.N_CARRIED] if name in measures]
+    for one, other in combinations([*measures, *carried], 2):
+        is_made = one in measures and (_has_finer(octave, octaves) or other in measures)
+        yield (f"{one}_with_{other}", (one, other.removeprefix("finer_"))) if is_made else None
+    yield from ((name, ("direction",)) for name in ("vertical", "diagonal"))
+    for name, spot in _SPOTS.items():
+        yield (name, (spot,)) if octave == 0 and spot in measures else None
 
 
 def values(sums: np.ndarray, octaves: tuple[int, ...], measures: tuple[str, ...]) -> np.ndarray:
     """Turn (sum, octave, item) into (column, octave, item), with NaN if too little is visible."""
     plan = _plan(octaves, measures)
     moments = sums[:BOXES] / np.maximum(sums[0], 1)
-    means = moments[_PRODUCT[WEIGHT]]
-    slopes, strength = means[FIRST_SHAPE], means[FIRST_SHAPE:][:N_SHAPES].sum(axis=0)
+    means = moments[_PRODUCT[blocks.WEIGHT]]
+    slopes, strength = means[blocks.FIRST_SHAPE], means[blocks.FIRST_SHAPE :][:N_SHAPES].sum(axis=0)
     contrasts = np.log(_ratio(slopes * len(slopes), slopes.sum(axis=0)) + LEAST_CONTRAST)
     contrasts -= contrasts.sum(axis=0) / len(slopes)
 
@@ -165,7 +122,7 @@ def values(sums: np.ndarray, octaves: tuple[int, ...], measures: tuple[str, ...]
 def tone_and_slopes(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean brightness at the finest octave, and the mean slope at each."""
     area = np.maximum(sums[0], 1)
-    return sums[TONE, 0] / area[0], sums[_PRODUCT[WEIGHT, FIRST_SHAPE]] / area
+    return sums[TONE, 0] / area[0], sums[_PRODUCT[blocks.WEIGHT, blocks.FIRST_SHAPE]] / area
 
 
 class _Plan(NamedTuple):
@@ -182,9 +139,11 @@ class _Plan(NamedTuple):
 
 @lru_cache
 def _plan(octaves: tuple[int, ...], measures: tuple[str, ...]) -> _Plan:
-    own = [MEASURES.index(name) for name in measures]
-    maps = np.array([FIRST_SHAPE + k for k in own] + [FINER + k for k in own if k < N_CARRIED])
-    has_map = np.array([[[k < FINER or has_finer(o, octaves)] for o in octaves] for k in maps])
+    own = [blocks.MEASURES.index(name) for name in measures]
+    maps = np.array(
+        [blocks.FIRST_SHAPE + k for k in own] + [FINER + k for k in own if k < blocks.N_CARRIED]
+    )
+    has_map = np.array([[[k < FINER or _has_finer(o, octaves)] for o in octaves] for k in maps])
     has_boxes = np.array([[[r in box_sides(o)] for o in octaves] for r in box_sides(0)])
     pairs = np.triu_indices(len(maps), 1)
     return _Plan(maps, _PRODUCT[np.ix_(maps, maps)], pairs, has_map, has_boxes)
@@ -209,75 +168,48 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.where(whole > 0, whole, 1)
 
 
-def _count_by_block(level: Level, hot: HotPixels) -> np.ndarray:
-    """Count hot pixels and dead ones. Those in the margin go to the nearest block."""
-    counts = np.zeros((len(level.filled), level.n_rows, 2, level.n_columns), np.float32)
-    image, y, x = hot.places
-    row = ((y - MARGIN) // BLOCK).clip(0, level.n_rows - 1)
-    column = ((x - MARGIN) // BLOCK).clip(0, level.n_columns - 1)
-    np.add.at(counts, (image, row, (hot.shares < 0).astype(np.intp), column), abs(hot.shares))
-    return counts
-
-
 @lane_kernel
 def _measure_blocks(
-    filled: Array,
-    unfilled: Array | None,
-    smoothed: Integer,
-    block_means: Array,
-    finer: Array,
-    carried: Array,
-    roots: Array,
-    totals: Array,
-    *pooling: Array,
+    mask: int | None, finer: Array, carried: Array, roots: Array, totals: Array, *rest: Array
 ) -> None:
     """Add up the sums before LARGE_BOXES.
 
-    ``finer`` is what the octave before wrote into ``carried``; either may hold no maps. The table
+    ``mask`` is None if nothing is hidden, which compiles to a faster kernel. ``finer`` is what the
+    octave before wrote into ``carried``; either may hold no maps. The table
     ``roots`` receives √(mass × area) of each shape, and the area. The table ``totals`` receives the
     sums of as many maps as it has room for.
     """
-    surface, maps = Surface(filled, unfilled, smoothed), scratch(N_MAPS, BLOCK, BLOCK)
-    n_maps = FINER + finer.shape[1]
-    for place, add in each_block(*pooling):
-        _read_finer(finer, place, maps)
-        for k, value in enumerate(
-            measure_pixels(surface, block_means, place, finer.shape[1], maps)
-        ):
-            add(VERTICAL + k, value)
+    maps, n_maps = scratch(N_MAPS, BLOCK, BLOCK), FINER + finer.shape[1]
+    masked = mask is not None
+    for block in blocks.each_block(*rest):
+        _read_finer(block, finer, maps)
+        block.add(VERTICAL, *blocks.measure_pixels(block, maps, finer.shape[1], masked))
         for i in loop(n_maps):
-            held = pixels_of(maps, i)
+            held = blocks.pixels_of(maps, i)
             for j in loop(i + 1):
-                other = pixels_of(maps, j)
-                add(_product_index(i, j), dot(held[:8], other[:8]) + dot(held[8:], other[8:]))
-        _add_small_boxes(maps, unfilled is not None, place, roots, add)
-        _carry(maps, place, carried)
+                other = blocks.pixels_of(maps, j)
+                block.add(_product_index(i, j), dot(held[:8], other[:8]) + dot(held[8:], other[8:]))
+        _add_small_boxes(block, maps, roots, masked)
+        _carry(block, maps, carried)
         for k in loop(totals.shape[2]):
-            write(totals, place, k, np.where(k < n_maps, total(pixels_of(maps, k)), 0))
+            block.write(totals, k, np.where(k < n_maps, total(blocks.pixels_of(maps, k)), 0))
 
 
 @lane_kernel
-def _join_boxes(roots: Array, areas: Array | None, side: Integer, *pooling: Array) -> None:
+def _join_boxes(roots: Array, side: Integer, *rest: Array) -> None:
     """Compare boxes of ``side`` blocks with boxes twice as large, whose roots then replace theirs.
 
     Large boxes are taken at every block, as they are few and one grid would favour a corner.
-    ``areas`` is ``roots`` again, or None if nothing is hidden.
     """
-    for place, add in each_block(*pooling):
-        image, row, column = place
-        corners = [(row + y * side, lanes(column + x * side)) for y, x in QUARTERS]
-        if areas is None:
-            box = _Box([1.0] * 4, 4)
-        else:
-            full = (2 * BLOCK * side) * (2 * BLOCK * side)
-            box = _Box([areas[image, y, N_SHAPES, x] for y, x in corners], full)
-            write(areas, place, N_SHAPES, box.area)
-        add(NUMBER, box.room)
+    for block in blocks.each_block(*rest):
+        box = _Box(block.quarters(roots, N_SHAPES, side), (2 * BLOCK * side) * (2 * BLOCK * side))
+        block.write(roots, N_SHAPES, box.area)
+        block.add(NUMBER, box.room)
         for k in loop(N_SHAPES):
-            root, shortfall = box.join([roots[image, y, k, x] for y, x in corners])
-            add(SHORTFALL + k, shortfall)
-            add(WHOLE + k, root * box.room)
-            write(roots, place, k, root)
+            root, shortfall = box.join(block.quarters(roots, k, side))
+            block.add(SHORTFALL + k, shortfall)
+            block.add(WHOLE + k, root * box.room)
+            block.write(roots, k, root)
 
 
 class _Box:
@@ -302,52 +234,50 @@ class _Box:
 
 def _quarter(maps: Array, k: Integer, y: Integer, x: Integer) -> list[Lanes]:
     """Return the pixels of one quarter of a block."""
-    return [maps[k, 2 * y + i, 2 * x + j] for i, j in QUARTERS]
+    return [maps[k, 2 * y + i, 2 * x + j] for i, j in blocks.QUARTERS]
 
 
-def _add_small_boxes(maps: Array, masked: bool, place: Place, roots: Array, add: Add) -> None:
+def _add_small_boxes(block: Block, maps: Array, roots: Array, masked: bool) -> None:
     """Compare pixels with the quarters of their block, and those with the block."""
-    quarters = [_Box(_quarter(maps, WEIGHT, *at) if masked else [1.0] * 4, 4) for at in QUARTERS]
+    areas = [_quarter(maps, blocks.WEIGHT, *corner) for corner in blocks.QUARTERS]
+    quarters = [_Box(area if masked else [1.0] * 4, 4) for area in areas]
     rooms = [quarter.room for quarter in quarters]
-    block = _Box([quarter.area for quarter in quarters], BLOCK**2)
-    add(BOXES + NUMBER, total(rooms))
-    add(BOXES + N_BOX_SUMS + NUMBER, block.room)
-    write(roots, place, N_SHAPES, block.area)
+    whole = _Box([quarter.area for quarter in quarters], BLOCK**2)
+    block.add(BOXES + NUMBER, total(rooms))
+    block.add(BOXES + N_BOX_SUMS + NUMBER, whole.room)
+    block.write(roots, N_SHAPES, whole.area)
     for k in loop(N_SHAPES):
-        joined = [
-            quarter.join([np.sqrt(mass) for mass in _quarter(maps, FIRST_SHAPE + k, *corner)])
-            for quarter, corner in zip(quarters, QUARTERS, strict=True)
-        ]
+        masses = [_quarter(maps, blocks.FIRST_SHAPE + k, *corner) for corner in blocks.QUARTERS]
+        joined = [box.join([*map(np.sqrt, of)]) for box, of in zip(quarters, masses, strict=True)]
         parts, shortfalls = zip(*joined, strict=True)
-        add(BOXES + SHORTFALL + k, total(shortfalls))
-        add(BOXES + WHOLE + k, dot(parts, rooms))
-        root, shortfall = block.join(parts)
-        add(BOXES + N_BOX_SUMS + SHORTFALL + k, shortfall)
-        add(BOXES + N_BOX_SUMS + WHOLE + k, root * block.room)
-        write(roots, place, k, root)
+        block.add(BOXES + SHORTFALL + k, total(shortfalls))
+        block.add(BOXES + WHOLE + k, dot(parts, rooms))
+        root, shortfall = whole.join(parts)
+        block.add(BOXES + N_BOX_SUMS + SHORTFALL + k, shortfall)
+        block.add(BOXES + N_BOX_SUMS + WHOLE + k, root * whole.room)
+        block.write(roots, k, root)
 
 
-def _carry(maps: Array, place: Place, carried: Array) -> None:
+def _carry(block: Block, maps: Array, carried: Array) -> None:
     """Write the means over each quarter of a block, or NaN if less than half of it counts."""
-    image, row, column = place
-    for y in loop(2):
-        for x in loop(2):
-            area = total(_quarter(maps, WEIGHT, y, x))
-            share = np.where(area >= 2, 1 / area, np.nan)
-            for k in loop(carried.shape[1]):
-                mean = total(_quarter(maps, FIRST_SHAPE + k, y, x)) * share
-                carried[image, k, 2 * row + y, x, lanes(column)] = mean
+    for y, x in blocks.each_pixel(2):
+        area = total(_quarter(maps, blocks.WEIGHT, y, x))
+        share = np.where(area >= 2, 1 / area, np.nan)
+        for k in loop(carried.shape[1]):
+            mean = total(_quarter(maps, blocks.FIRST_SHAPE + k, y, x)) * share
+            carried[block.image, k, 2 * block.row + y, x, lanes(block.column)] = mean
 
 
-def _read_finer(finer: Array, place: Place, maps: Array) -> None:
+def _read_finer(block: Block, finer: Array, maps: Array) -> None:
     """The finer octave's margin is half as wide, so its maps begin one pixel sooner."""
-    image, row, column = place
     for k in loop(finer.shape[1]):
         for y in loop(BLOCK):
             for x in range(BLOCK):
-                block, half = divmod(x + 1, 2)
-                run = lanes(2 * column + block, 2 * LANES)
-                maps[FINER + k, y, x] = finer[image, k, BLOCK * row + y + 1, half, run][::2]
+                further, half = divmod(x + 1, 2)
+                run = lanes(2 * block.column + further, 2 * LANES)
+                maps[FINER + k, y, x] = finer[block.image, k, BLOCK * block.row + y + 1, half, run][
+                    ::2
+                ]
 
 
 def _changes_of_relief(level: Level, pool: Pool, totals: np.ndarray) -> np.ndarray:
@@ -357,17 +287,16 @@ def _changes_of_relief(level: Level, pool: Pool, totals: np.ndarray) -> np.ndarr
     window. Leaving them out shifts the relief of all the block's pixels alike, so the products can
     be put right from the block's totals.
     """
-    down, across = (np.ascontiguousarray(blocks) for blocks in pool.blocks)
+    down, across = map(np.ascontiguousarray, pool.blocks)
     changes = np.zeros((len(down), len(across), N_MAPS, LANES), np.float32)
     _add_changes(level.block_means, totals, down, across, changes)
     return np.einsum("yxkl->kyx", changes).reshape(N_MAPS, -1)
 
 
 @lane_kernel
-def _add_changes(
-    block_means: Array, totals: Array, down: Array, across: Array, changes: Array
-) -> None:
-    def holds(row: Integer, columns: Integer) -> Lanes:
+def _add_changes(means: Array, totals: Array, down: Array, across: Array, changes: Array) -> None:
+    def holds(row: Integer, column: Integer) -> Lanes:
+        columns = column + np.arange(LANES)
         inside = (columns >= left) & (columns < left + across.shape[1])
         return inside & (row >= top) & (row < top + down.shape[1])
 
@@ -376,15 +305,14 @@ def _add_changes(
             top, left = down[i, 0], across[j, 0]
             for y in loop(down.shape[1]):
                 for x in loop(across.shape[1], LANES):
-                    place = image, row, column = 0, top + y, left + x
-                    own = background_of(block_means, place, holds)
-                    shift = background_of(block_means, place) - own
-                    shift = np.where(np.isnan(shift), 0, shift)
-                    inside = holds(row, column + LANE_NUMBERS)
-                    for k in loop(N_MAPS):
-                        change = shift * totals[image, row, k, lanes(column)]
-                        changes[i, j, k, lanes(0)] += np.where(inside, change, 0)
+                    row, column = top + y, left + x
+                    own = blocks.background_of(means, 0, row, column, is_seen=holds)
+                    shift = blocks.background_of(means, 0, row, column) - own
+                    shift, inside = np.where(np.isnan(shift), 0, shift), holds(row, column)
+                    of_maps = [totals[0, row, k, lanes(column)] for k in range(N_MAPS)]
                     # In relief's own square, both factors shift.
-                    relief, area = (totals[image, row, k, lanes(column)] for k in (RELIEF, WEIGHT))
-                    change = shift * (relief + shift * area)
-                    changes[i, j, RELIEF, lanes(0)] += np.where(inside, change, 0)
+                    of_maps[blocks.RELIEF] = (
+                        2 * of_maps[blocks.RELIEF] + shift * of_maps[blocks.WEIGHT]
+                    )
+                    for k, of_map in enumerate(of_maps):
+                        changes[i, j, k, lanes(0)] += np.where(inside, shift * of_map, 0)

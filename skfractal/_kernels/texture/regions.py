@@ -7,13 +7,14 @@ of each image, row by row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skfractal._kernels.stack import MAX_PIXELS
 from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS
 from skfractal._kernels.texture.surfaces import Level, n_blocks, pixel_size
 from skfractal._runtime.lanes import LANES
@@ -28,8 +29,10 @@ _WINDOW_TILE_SIDE = 512
 _MOST_ALONG_A_TILE = 64
 _WINDOWS_IN_A_STRIP = 2**15
 
+Kernel = Callable[..., None]
 Part = tuple[slice, slice]
 """The rows and columns of pixels that some regions need."""
+WHOLE = slice(0, MAX_PIXELS), slice(0, MAX_PIXELS)
 
 
 class Cells:
@@ -40,36 +43,32 @@ class Cells:
 
     def __init__(self, tops: ArrayLike, lefts: ArrayLike, shape: Sequence[float]) -> None:
         self.tops, self.lefts, self.shape = np.asarray(tops), np.asarray(lefts), tuple(shape)
-        self._pools: dict[tuple[int, int, int], Pool] = {}
+        self._corners = self.tops[:, np.newaxis], self.lefts[:, np.newaxis]
+        # A pool takes longer to set up than to use on a small image.
+        self._pools = cache(partial(Pool, self))
 
     def pool(self, level: Level) -> "Pool":
-        """Return the pool of a level, which takes longer to set up than to use on a small image."""
-        key = level.n_rows, level.n_columns, level.size
-        return self._pools.get(key) or self._pools.setdefault(key, Pool(self, key[:2], level.size))
+        return self._pools((level.n_rows, level.n_columns), level.size)
 
     def strips(self, coarsest: int) -> Iterator[list[tuple[Part, Self]]]:
         """Yield a few rows of the grid at a time, cut from left to right into tiles."""
-        yield [(np.s_[:, :], self)]
+        yield [(WHOLE, self)]
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
-        """Return how much of each box counts for each region along an axis, as (region, box).
+        """Return how much of each box lies in each rectangle along an axis, as (rectangle, box).
 
         There are ``count`` blocks of pixels of ``size``. A box starts at each, and covers
         ``overhang`` further ones.
         """
-        last = (MARGIN + BLOCK * count) * size - self.shape[axis]
-        corners = self._corners(axis).clip(MARGIN * size, last)
-        return _overlaps(corners, self.shape[axis], count, size, overhang)
-
-    def _corners(self, axis: int) -> np.ndarray:
-        return (self.tops, self.lefts)[axis][:, np.newaxis]
+        block, length, corners = BLOCK * size, self.shape[axis], self._corners[axis] - MARGIN * size
+        if not isinstance(self, Outside):
+            corners = corners.clip(0, count * block - length)
+        starts, side = block * np.arange(count - overhang) - corners, block * (1 + overhang)
+        return ((starts + side).clip(0, length) - starts.clip(0, length)) / side
 
 
 class Outside(Cells):
     """All but each rectangle in turn. They may lie between pixels, or off the image."""
-
-    def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
-        return _overlaps(self._corners(axis), self.shape[axis], count, size, overhang)
 
 
 class Windows(Cells):
@@ -83,7 +82,7 @@ class Windows(Cells):
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
         block, held = BLOCK * size, n_blocks(int(self.shape[axis]) // size)
-        first = np.minimum((self._corners(axis) + block // 2) // block, count - held)
+        first = np.minimum((self._corners[axis] + block // 2) // block, count - held)
         boxes = np.arange(count - overhang)
         return (first <= boxes) & (boxes < first + held - overhang)
 
@@ -110,15 +109,13 @@ class Tile(Windows):
     def covering(cls, shape: tuple[int, ...], coarsest: int) -> list[tuple[Part, Self]]:
         """Cut an image into tiles of about equal size, each a whole number of coarsest blocks."""
         block = BLOCK * pixel_size(coarsest)
-        counts = [-(-side // max(_TILE_SIDE, 16 * block)) for side in shape]
-        height, width = (
-            -(-side // (n * block)) * block for side, n in zip(shape, counts, strict=True)
-        )
+        counts = np.ceil(np.divide(shape, max(_TILE_SIDE, 16 * block)))
+        height, width = (block * int(n) for n in np.ceil(shape / (counts * block)))
         corners = np.array([*product(range(0, shape[0], height), range(0, shape[1], width))])
         return [cls._within_part(at[:1], at[1:], (height, width), coarsest) for at in corners]
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
-        starts = BLOCK * size * np.arange(count - overhang) - self._corners(axis)
+        starts = BLOCK * size * np.arange(count - overhang) - self._corners[axis]
         return (starts >= 0) & (starts < self.shape[axis])
 
 
@@ -131,19 +128,16 @@ class Pool:
         self._shares, self._slots = cache(self._find_shares), cache(self._find_slots)
 
     def sum(
-        self,
-        kernel: Callable[..., None],
-        arguments: tuple,
-        shape: tuple[int, int],
-        overhang: int = 0,
+        self, kernel: Kernel, level: Level, smoothed: bool, n_sums: int, side: int = 0
     ) -> np.ndarray:
-        """Run a kernel that adds to (images, sums) of ``shape`` through ``each_block``.
+        """Run a kernel that loops over ``each_block``, and return the sums that it adds to.
 
-        What it adds at a block describes a box that covers ``overhang`` further blocks each way.
+        With a ``side``, what it adds at a block describes four boxes of so many blocks a side.
         """
-        slots, wanted, down, across = self._slots(overhang)
-        sums = np.zeros((shape[0], down.shape[1], shape[1], across.shape[1]), np.float32)
-        kernel(*arguments, sums, slots, wanted, int(not self._is_tile))
+        slots, wanted, down, across = self._slots(max(2 * side - 1, 0))
+        sums = np.zeros((level.n_images, down.shape[1], n_sums, across.shape[1]), np.float32)
+        surface = level.filled, level.unfilled, level.block_means, int(smoothed)
+        kernel(sums, slots, wanted, int(not self._is_tile), *surface)
         return self._weigh(sums, down, across)
 
     def total(self, table: np.ndarray) -> np.ndarray:
@@ -195,7 +189,7 @@ class Pool:
         down, across = self._shares(overhang)
         padded = np.zeros((len(across), across.shape[1] + -across.shape[1] % LANES), np.float32)
         padded[:, : across.shape[1]] = across
-        starts_slot = np.diff(down, prepend=-1).any(axis=0)
+        starts_slot = abs(np.diff(down, prepend=-1)).max(axis=0) > 0
         if self._is_tile:
             starts_slot[:: max(_BLOCKS_IN_A_SLOT // self._counts[1], 1)] = True
             wanted, padded, down = padded[0], np.ones((1, LANES), np.float32), down.astype(float)
@@ -221,7 +215,7 @@ class Pooled(NamedTuple):
     """What a family finds at one octave, in one tile."""
 
     pool: Pool
-    sums: np.ndarray
+    sums: list[np.ndarray]
     peaks: np.ndarray | None = None
     means: np.ndarray | None = None
     """A table of each block's area, and then its mean of some values; NaN if it has no area."""
@@ -231,15 +225,13 @@ class Pooled(NamedTuple):
 
 def joined(tiles: Sequence[Pooled]) -> list[np.ndarray]:
     """Return the sums, peaks, covariance of the blocks' means and quantiles of all the tiles."""
-    first, *others = tiles
-    found = [sum((tile.sums for tile in others), first.sums)]
-    if first.peaks is not None:
-        found.append(np.max([tile.peaks for tile in tiles], axis=0) if others else first.peaks)
-    tables = [(tile.pool, tile.means) for tile in tiles if tile.means is not None]
-    if tables:
+    found = [sum(more, part) for part, *more in zip(*(tile.sums for tile in tiles), strict=True)]
+    if peaks := [tile.peaks for tile in tiles if tile.peaks is not None]:
+        found.append(reduce(np.maximum, peaks))
+    if tables := [(tile.pool, tile.means) for tile in tiles if tile.means is not None]:
         found.append(_covariances(tables))
-    if first.n_ranked:
-        (pool, table), *rest = [(pool, table[:, :, -first.n_ranked :]) for pool, table in tables]
+    if n_ranked := tiles[0].n_ranked:
+        (pool, table), *rest = [(pool, table[:, :, -n_ranked:]) for pool, table in tables]
         found.append(pool.quantiles(table, [pool.values(table) for pool, table in rest]))
     return found
 
@@ -258,20 +250,11 @@ def _covariances(tables: list[tuple[Pool, np.ndarray]]) -> np.ndarray:
         areas = table[:, :, :1]
         means = np.where(areas > 0, table[:, :, 1:], 0).astype(float)
         masses = means * areas
-        sums.append(
-            pool.total(np.concatenate([areas, masses, masses[:, :, i] * means[:, :, j]], 2))
-        )
+        products = masses[:, :, i] * means[:, :, j]
+        sums.append(pool.total(np.concatenate([areas, masses, products], axis=2)))
     totals = sum(sums[1:], sums[0])
     moments = totals[1:] / totals[0]
     return moments[count:] - moments[i] * moments[j]
-
-
-def _overlaps(
-    corners: np.ndarray, length: float, count: int, size: int, overhang: int
-) -> np.ndarray:
-    side = BLOCK * size * (1 + overhang)
-    starts = (MARGIN + BLOCK * np.arange(count - overhang)) * size - corners
-    return ((starts + side).clip(0, length) - starts.clip(0, length)) / side
 
 
 def _close_together(corners: np.ndarray, length: int, most: int) -> Iterator[np.ndarray]:

@@ -8,24 +8,10 @@ import numpy as np
 from skfractal._kernels.brightness import RGB_WEIGHTS
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack, frozen
-from skfractal._kernels.texture import colour, moments, structure
+from skfractal._kernels.texture import colour, hot_pixels, moments, structure, surfaces
 from skfractal._kernels.texture.blocks import BLOCK
-from skfractal._kernels.texture.hot_pixels import (
-    REPAIRS,
-    HotPixels,
-    find_hot_pixels,
-    mended_bands,
-    mended_range,
-)
-from skfractal._kernels.texture.regions import Cells, Part, Pooled, Tile, joined
-from skfractal._kernels.texture.surfaces import (
-    Level,
-    Stretch,
-    grey_surface,
-    levels,
-    pixel_size,
-    side_needed,
-)
+from skfractal._kernels.texture.regions import WHOLE, Cells, Part, Pooled, Tile, joined
+from skfractal._kernels.texture.surfaces import Level, Stretch
 from skfractal._runtime.jit import kernel
 
 _PIXELS_AT_A_TIME = 2**17
@@ -53,26 +39,26 @@ class Mended:
 
     def __init__(self, stack: Stack, settings: Settings) -> None:
         self._settings, self._grey = settings, _brightness(stack)
-        repair = REPAIRS[settings.repair] if settings.repair else None
-        self.hot = find_hot_pixels(self._grey, repair)
-        self.stretch = Stretch.between(*mended_range(self._grey, self.hot))
+        if settings.n_bands > 1 and stack.n_bands not in (1, settings.n_bands):
+            usual = f"where the training images have {settings.n_bands}"
+            raise ValueError(f"it has {stack.n_bands} bands, {usual}")
+        repair = hot_pixels.REPAIRS[settings.repair] if settings.repair else None
+        self.hot = hot_pixels.find_hot_pixels(self._grey, repair)
+        self.stretch = Stretch.between(*hot_pixels.mended_range(self._grey, self.hot))
         if settings.n_bands > 1:
-            if stack.n_bands not in (1, settings.n_bands):
-                raise ValueError(
-                    f"it has {stack.n_bands} bands, where the training images have "
-                    f"{settings.n_bands}"
-                )
-            self._bands = mended_bands(stack, self.hot, repair)
-            self._band_stretch = Stretch.between(*mended_range(self._bands))
+            self._bands = hot_pixels.mended_bands(stack, self.hot, repair)
+            self._band_stretch = Stretch.between(*hot_pixels.mended_range(self._bands))
 
-    def levels(self, part: Part = np.s_[:, :]) -> tuple[dict[int, Level], HotPixels]:
+    def levels(self, part: Part = WHOLE) -> tuple[dict[int, Level], hot_pixels.HotPixels]:
         """Return the brightness of a part at each octave, and the hot pixels in it."""
-        grey, hot = _cut(self._grey, (slice(None), *part)), self.hot.within(*part)
-        surface = grey_surface(grey, self.stretch)
-        if len(hot.shares):
-            low, unit = (each[hot.places[0]] for each in self.stretch)
-            surface[hot.places] = (hot.values - low) / unit
-        return levels(surface, grey.visible is not None, self._settings.octaves), hot
+        grey, hot = _cut(self._grey, slice(None), *part), self.hot.within(*part)
+        surface = surfaces.new_surface(*grey.pixels.shape)
+        inside = self.stretch.apply(grey.pixels, surface[..., : grey.shape[1]])
+        if grey.visible is not None:
+            np.copyto(inside, np.nan, where=grey.visible == 0)
+        low, unit = (each[hot.places[0]] for each in self.stretch)
+        inside[hot.places] = (hot.values - low) / unit
+        return surfaces.levels(surface, 1, grey, [*self._settings.octaves]), hot
 
     def sums(self, tiles: Sequence[tuple[Part, Cells]]) -> np.ndarray:
         """Return (entry, octave, item) for some regions, or for tiles that add up to one.
@@ -97,10 +83,10 @@ class Mended:
         if extended:
             yield from zip(octaves, structure.measure(grey, regions), strict=True)
         if n_bands > 1:
-            bands, visible, *_ = _cut(self._bands, (slice(None), *part))
-            surfaces = colour.components(bands, visible, self._band_stretch, n_bands)
+            bands = _cut(self._bands, slice(None), *part)
+            components = colour.components(bands, self._band_stretch, n_bands)
             coloured = [octave for octave in octaves if octave >= colour.FIRST_OCTAVE]
-            halved = levels(surfaces, visible is not None, coloured, size=2)
+            halved = surfaces.levels(components, 2, bands, coloured)
             yield from zip(coloured, colour.measure(halved, regions, n_bands), strict=True)
 
 
@@ -112,26 +98,24 @@ def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray]]
     n_pixels = stack.shape[0] * stack.shape[1]
     crops = stack.visible is not None and n_pixels >= _LEAST_PIXELS_TO_CROP
     for some in slices(len(stack.pixels), 1 if crops else _PIXELS_AT_A_TIME // n_pixels):
-        images = _cut(stack, (some,))
+        images = _cut(stack, some)
         if crops and images.visible is not None:
-            images = _cut(
-                images, (slice(None), *_visible_part(images.visible[0], settings.coarsest))
-            )
+            images = _cut(images, slice(None), *_visible_part(images.visible, settings.coarsest))
         mended = Mended(images, settings)
         sums = mended.sums(Tile.covering(images.shape, settings.coarsest))
         yield from zip(np.vstack([*mended.stretch, sums.reshape(-1, sums.shape[-1])]).T)
 
 
-def _cut(stack: Stack, index: tuple[slice, ...]) -> Stack:
+def _cut(stack: Stack, *index: slice) -> Stack:
     visible = None if stack.visible is None else stack.visible[index]
     return Stack(stack.pixels[index], visible, stack.white, stack.n_bands)
 
 
 def _visible_part(visible: np.ndarray, coarsest: int) -> Iterator[slice]:
     """Yield the rows and then the columns that matter, keeping the grid of blocks in place."""
-    block, margin = BLOCK * pixel_size(coarsest), side_needed(coarsest)
+    block, margin = BLOCK * surfaces.pixel_size(coarsest), surfaces.side_needed(coarsest)
     for axis in (1, 0):
-        (seen,) = visible.max(axis=axis).nonzero()
+        (seen,) = visible[0].max(axis=axis).nonzero()
         yield slice(max(seen[0] - margin, 0) // block * block, seen[-1] + 1 + margin)
 
 

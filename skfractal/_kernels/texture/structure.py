@@ -1,14 +1,15 @@
 """The columns of what averages miss: tones, extremes, and how far edges keep their direction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from skfractal._kernels.texture import blocks
-from skfractal._kernels.texture.blocks import BLOCK, FLAT, N_SHAPES, SHAPES, Add, Surface, write
+from skfractal._kernels.texture.blocks import BLOCK, FLAT, N_SHAPES, SHAPES, Block
 from skfractal._kernels.texture.regions import QUANTILES, Cells, Pooled
-from skfractal._kernels.texture.surfaces import Level, box_sides
-from skfractal._runtime.lanes import Array, Integer, Lanes, lane_kernel, lanes, scratch
+from skfractal._kernels.texture.surfaces import Level, box_sides, large_sides
+from skfractal._runtime.lanes import Array, Integer, Lanes, lane_kernel, scratch
 
 # Floors that keep each logarithm finite, and tame.
 LEAST_PEAK = 0.1
@@ -39,30 +40,23 @@ _NO_PEAK = -2.0  # surfaces lie between 0 and 1
 def measure(levels: dict[int, Level], regions: Cells) -> Iterator[Pooled]:
     """Yield what makes up the N_ENTRIES entries of each octave."""
     for octave, level in levels.items():
-        pool, count = regions.pool(level), len(level.filled)
+        pool, sides = regions.pool(level), large_sides(octave)
         peaks, tones, directions = map(level.new_table, (N_PEAKS, 2, N_DIRECTIONS))
-        arguments = *level.arguments(octave > 0), peaks, tones, directions
-        sums = [pool.sum(_describe_blocks, arguments, (count, LENGTHS + N_LENGTHS))]
-        for side in (1, 2):
-            if BLOCK * side in box_sides(octave):
-                sums += [pool.sum(_join, (directions, side), (count, N_LENGTHS), 2 * side - 1)]
-            else:
-                sums += [0 * sums[-1]]
-        yield Pooled(pool, np.concatenate(sums), pool.max(peaks), tones[..., : level.n_columns], 1)
+        kernel = partial(_describe_blocks, peaks, tones, directions)
+        sums = [pool.sum(kernel, level, octave > 0, LENGTHS + N_LENGTHS)]
+        sums += [pool.sum(partial(_join, directions, k), level, True, N_LENGTHS, k) for k in sides]
+        sums += [0 * sums[-1]] * (2 - len(sides))
+        yield Pooled(pool, sums, pool.max(peaks), tones[..., : level.n_columns], n_ranked=1)
 
 
-def names(octaves: tuple[int, ...]) -> Iterator[tuple[int, int, str, tuple[str, ...]]]:
-    """Yield each column's octave, its place in ``values``, its name and its measure."""
-    for octave in octaves:
-        sides = ["whole", *(f"r{2 * side}" for side in box_sides(octave)[1:])]
-        columns = [
-            *((f"tone_p{100 * share:g}", "tone") for share in (0, *QUANTILES, 1)),
-            ("slope_to_spread", "tone"),
-            *((f"{shape}_peak", shape) for shape in SHAPES[:N_PEAKED]),
-            *((f"{shape}_share", shape) for shape in SHAPES),
-            *((f"{wave}_{side}", "alignment") for side in sides for wave in WAVES),
-        ]
-        yield from ((octave, k, name, (of,)) for k, (name, of) in enumerate(columns))
+def names(octave: int) -> Iterator[blocks.Name]:
+    """Describe as many of the ``values`` as the octave has."""
+    yield from ((f"tone_p{100 * share:g}", ("tone",)) for share in (0, *QUANTILES, 1))
+    yield "slope_to_spread", ("tone",)
+    yield from ((f"{shape}_peak", (shape,)) for shape in SHAPES[:N_PEAKED])
+    yield from ((f"{shape}_share", (shape,)) for shape in SHAPES)
+    for side in ("whole", *(f"r{2 * side}" for side in box_sides(octave)[1:])):
+        yield from ((f"{wave}_{side}", ("alignment",)) for wave in WAVES)
 
 
 def values(found: np.ndarray) -> np.ndarray:
@@ -90,21 +84,13 @@ def values(found: np.ndarray) -> np.ndarray:
 
 
 @lane_kernel
-def _describe_blocks(
-    filled: Array,
-    unfilled: Array,
-    smoothed: Integer,
-    peaks: Array,
-    tones: Array,
-    directions: Array,
-    *pooling: Array,
-) -> None:
+def _describe_blocks(peaks: Array, tones: Array, directions: Array, *rest: Array) -> None:
     """Add up the sums as far as the lengths in single blocks, and write the three tables."""
     patch, own = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK)
     totals, greatest = scratch(LENGTHS), scratch(N_PEAKS)
-    for place, add in blocks.each_block(*pooling):
-        blocks.read_patch(Surface(filled, unfilled, smoothed), place, patch)
-        blocks.read_unfilled(unfilled, place, own)
+    for block in blocks.each_block(*rest):
+        block.read_patch(patch, block.image)
+        block.read_unfilled(own, block.image)
         for k in range(LENGTHS):
             totals[k] = 0
         for k in range(N_PEAKS):
@@ -114,34 +100,27 @@ def _describe_blocks(
         mean = totals[TONE] / totals[AREA]
         parts = [np.where(np.isnan(tone), 0, tone - mean) for tone in blocks.pixels_of(own)]
         totals[SCATTER] = blocks.dot(parts, parts)
-        for k in range(LENGTHS):
-            add(k, totals[k])
-        vectors = [totals[k] for k in range(DIRECTIONS, LENGTHS)]
-        _add_lengths(vectors, add, LENGTHS)
-        tables = peaks, tones, directions
-        entries = [greatest[k] for k in range(N_PEAKS)], [totals[AREA], mean], vectors
-        for table, of_table in zip(tables, entries, strict=True):
-            for k, entry in enumerate(of_table):
-                write(table, place, k, entry)
+        block.add(0, *(totals[k] for k in range(LENGTHS)))
+        block.write(peaks, 0, *(greatest[k] for k in range(N_PEAKS)))
+        block.write(tones, 0, totals[AREA], mean)
+        _keep_directions(
+            block, [totals[k] for k in range(DIRECTIONS, LENGTHS)], directions, LENGTHS
+        )
 
 
 @lane_kernel
-def _join(directions: Array, side: Integer, *pooling: Array) -> None:
+def _join(directions: Array, side: Integer, *rest: Array) -> None:
     """Join four boxes of ``side`` blocks into one, in place, and add up its lengths."""
-    for place, add in blocks.each_block(*pooling):
-        image, row, column = place
-        corners = [(row + y * side, lanes(column + x * side)) for y, x in blocks.QUARTERS]
-        vectors = []
-        for k in range(N_DIRECTIONS):
-            vectors.append(blocks.total([directions[image, y, k, x] for y, x in corners]))
-            write(directions, place, k, vectors[k])
-        _add_lengths(vectors, add, 0)
+    for block in blocks.each_block(*rest):
+        vectors = [blocks.total(block.quarters(directions, k, side)) for k in range(N_DIRECTIONS)]
+        _keep_directions(block, vectors, directions, 0)
 
 
-def _add_lengths(vectors: Sequence[Lanes], add: Add, first: int) -> None:
+def _keep_directions(block: Block, vectors: list[Lanes], directions: Array, first: int) -> None:
+    """Write a box's vectors, and add their lengths and weights to the sums from ``first`` on."""
+    block.write(directions, 0, *vectors)
     pairs = zip(vectors[:-2:2], vectors[1:-2:2], strict=True)
-    for k, entry in enumerate([*(np.sqrt(a * a + b * b) for a, b in pairs), *vectors[-2:]]):
-        add(first + k, entry)
+    block.add(first, *(np.sqrt(a * a + b * b) for a, b in pairs), *vectors[-2:])
 
 
 def _add_pixel(

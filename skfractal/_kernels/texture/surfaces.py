@@ -1,6 +1,5 @@
 """An image as a float32 surface, with NaN where it is hidden, at each octave."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,11 @@ def pixel_size(octave: int) -> int:
 def box_sides(octave: int) -> tuple[int, ...]:
     """Return the sides of the boxes that are compared with those of twice the side."""
     return (1, 2, 4, 8) if octave < 3 else (1, 2, 4)  # coarse octaves hold too few large boxes
+
+
+def large_sides(octave: int) -> list[int]:
+    """Return, in blocks, those of the ``box_sides`` that are made of whole blocks."""
+    return [side // BLOCK for side in box_sides(octave) if side >= BLOCK]
 
 
 def side_needed(octave: int) -> int:
@@ -56,14 +60,15 @@ class Stretch(NamedTuple):
         refuse(high / 2 - low / 2 >= 2.0**1022, "its values are too far apart to be subtracted")
         return cls(low, np.ldexp(1.0, np.maximum(np.frexp(high - low)[1], -1022)))
 
-    def apply(self, pixels: np.ndarray, out: np.ndarray) -> None:
+    def apply(self, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Take the offset away before rounding to float32, so that it costs no digits."""
+        out = np.empty(pixels.shape, np.float32) if out is None else out
         low, scale = self.low[:, None, None], 1 / self.unit[:, None, None]
         with np.errstate(over="ignore"):  # hidden pixels and hot ones lie outside the range
             if not all(1 / _WIDEST_SPAN < unit < _WIDEST_SPAN for unit in self.unit.tolist()):
                 pixels, low, scale = pixels * scale, low * scale, np.ones(1)
             np.subtract(pixels, low.astype(np.promote_types(pixels.dtype, np.float32)), out=out)
-            out *= scale.astype(np.float32)
+            return np.multiply(out, scale.astype(np.float32), out=out)
 
 
 def new_surface(count: int, height: int, width: int) -> np.ndarray:
@@ -73,20 +78,12 @@ def new_surface(count: int, height: int, width: int) -> np.ndarray:
     return surface
 
 
-def grey_surface(grey: Stack, stretch: Stretch) -> np.ndarray:
-    surface = new_surface(*grey.pixels.shape)
-    stretch.apply(grey.pixels, surface[..., :-_PADDING])
-    if grey.visible is not None:
-        np.copyto(surface[..., :-_PADDING], np.nan, where=grey.visible == 0)
-    return surface
-
-
 class Level:
     """Surfaces at one pixel size. What is measured is the whole blocks inside their margin."""
 
-    def __init__(self, surface: np.ndarray, masked: bool, size: int) -> None:
-        self.size = size
-        self.unfilled = surface if masked else None
+    def __init__(self, surface: np.ndarray, masked: bool, size: int, n_images: int) -> None:
+        self.size, self.n_images = size, n_images
+        self.unfilled, self.masked = surface, masked
         # Scattered hidden pixels would otherwise spoil nearly every 3 × 3 window.
         self.filled = _without_gaps(_without_gaps(surface)) if masked else surface
 
@@ -99,24 +96,19 @@ class Level:
         """With a border of NaN, as wide as a block's surroundings."""
         _halve(self.halved, MARGIN // 2, rows, columns, SURROUNDINGS, self.block_means)
 
-    def arguments(self, smoothed: bool) -> tuple[np.ndarray, np.ndarray, int]:
-        """Return a ``Surface`` for kernels that are compiled once, for masks and for none."""
-        return self.filled, self.filled if self.unfilled is None else self.unfilled, int(smoothed)
-
-    def new_table(self, n_entries: int, surfaces_per_image: int = 1) -> np.ndarray:
+    def new_table(self, n_entries: int) -> np.ndarray:
         """Return room for (image, row of blocks, entry, column), padded for the last lanes."""
-        count, width = len(self.filled) // surfaces_per_image, self.n_columns + LANES + 1
-        return np.empty((count, self.n_rows, n_entries, width), np.float32)
+        shape = self.n_images, self.n_rows, n_entries, self.n_columns + LANES + 1
+        return np.empty(shape, np.float32)
 
 
-def levels(
-    surface: np.ndarray, masked: bool, octaves: Sequence[int], size: int = 1
-) -> dict[int, Level]:
-    """Return the level of each octave, in rising order, from a surface with pixels of ``size``."""
-    level, found = Level(surface, masked, size), {}
+def levels(surface: np.ndarray, size: int, stack: Stack, octaves: list[int]) -> dict[int, Level]:
+    """Return the level of each octave, from a stack's surfaces with pixels of ``size``."""
+    masked, count = stack.visible is not None, len(stack.pixels)
+    level, found = Level(surface, masked, size, count), {}
     for octave in octaves:
         while level.size < pixel_size(octave):
-            level = Level(level.halved, masked, 2 * level.size)
+            level = Level(level.halved, masked, 2 * level.size, count)
         found[octave] = level
     return found
 
