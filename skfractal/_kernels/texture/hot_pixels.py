@@ -53,6 +53,8 @@ class HotPixels(NamedTuple):
 
     def within(self, rows: slice, columns: slice) -> "HotPixels":
         """Return those in a part of the images, placed within that part."""
+        if not len(self.shares):
+            return self
         image, y, x = self.places
         kept = (rows.start <= y) & (y < rows.stop) & (columns.start <= x) & (x < columns.stop)
         places = image[kept], y[kept] - rows.start, x[kept] - columns.start

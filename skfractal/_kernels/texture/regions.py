@@ -138,6 +138,8 @@ class Pool:
         sums = np.zeros((level.n_images, down.shape[1], n_sums, across.shape[1]), np.float32)
         surface = level.filled, level.unfilled, level.block_means, int(smoothed)
         kernel(sums, slots, wanted, int(not self._is_tile), *surface)
+        if self._is_tile and down.tolist() == [[1]]:  # a small image has only lanes to add
+            return (sums[:, 0] @ across[0]).T
         return self._weigh(sums, down, across)
 
     def total(self, table: np.ndarray) -> np.ndarray:
@@ -198,17 +200,10 @@ class Pool:
         return np.cumsum(starts_slot) - 1, wanted, down[:, starts_slot], padded
 
     def _weigh(self, table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-        count, n_rows, n_entries, width = table.shape
-        table = table.reshape(count, n_rows * n_entries, width)
-
-        def weighed(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-            strips = (table @ across.T).reshape(count, n_rows, -1)
-            return (down @ strips).reshape(count, len(down), n_entries, -1).transpose(2, 0, 1, 3)
-
         if self._is_outside:  # taking the inside from the whole would leave rounding behind
-            found = weighed(1 - down, np.ones_like(across[:1])) + weighed(down, 1 - across)
-            return found.reshape(n_entries, -1)
-        return weighed(down, across).reshape(n_entries, -1)
+            above_and_below = _weighed(table, 1 - down, np.ones_like(across[:1]))
+            return (above_and_below + _weighed(table, down, 1 - across)).reshape(table.shape[2], -1)
+        return _weighed(table, down, across).reshape(table.shape[2], -1)
 
 
 class Pooled(NamedTuple):
@@ -240,6 +235,13 @@ def joined(tiles: Sequence[Pooled]) -> list[np.ndarray]:
 def lower_triangle(size: int) -> tuple[np.ndarray, ...]:
     """Return its rows and columns, which NumPy is slow to list."""
     return np.tril_indices(size)
+
+
+def _weighed(table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Return (entry, image, top, left)."""
+    count, n_rows, n_entries, width = table.shape
+    strips = (table.reshape(count, -1, width) @ across.T).reshape(count, n_rows, -1)
+    return (down @ strips).reshape(count, len(down), n_entries, -1).transpose(2, 0, 1, 3)
 
 
 def _covariances(tables: list[tuple[Pool, np.ndarray]]) -> np.ndarray:

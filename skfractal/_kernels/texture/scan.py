@@ -5,18 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.brightness import RGB_WEIGHTS
+from skfractal._kernels.brightness import weigh_8_bit_rgb
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack, frozen
 from skfractal._kernels.texture import colour, hot_pixels, moments, structure, surfaces
 from skfractal._kernels.texture.blocks import BLOCK
 from skfractal._kernels.texture.regions import WHOLE, Cells, Part, Pooled, Tile, joined
 from skfractal._kernels.texture.surfaces import Level, Stretch
-from skfractal._runtime.jit import kernel
 
-_PIXELS_AT_A_TIME = 2**17
+_PIXELS_AT_A_TIME = 2**18
 _LEAST_PIXELS_TO_CROP = 2**16  # below this, measuring masked images together saves more
-_THOUSANDTHS = tuple(np.float32(round(1000 * weight)) for weight in RGB_WEIGHTS)  # sum exactly
 
 
 class Settings(NamedTuple):
@@ -124,12 +122,5 @@ def _brightness(stack: Stack) -> Stack:
     if stack.n_bands != 3 or stack.pixels.dtype != np.uint8:
         return stack.grey()
     grey = np.empty(stack.pixels.shape[:-1], np.float32)
-    _weigh_rgb(frozen(stack.pixels).reshape(-1), *_THOUSANDTHS, grey.reshape(-1))
+    weigh_8_bit_rgb(frozen(stack.pixels).reshape(-1), grey.reshape(-1))
     return Stack(grey, stack.visible)
-
-
-@kernel
-def _weigh_rgb(rgb: np.ndarray, red: float, green: float, blue: float, grey: np.ndarray) -> None:
-    for i in range(len(grey)):
-        total = red * rgb[3 * i] + green * rgb[3 * i + 1] + blue * rgb[3 * i + 2]
-        grey[i] = total / np.float32(1000)
