@@ -10,7 +10,7 @@ from PIL import Image
 
 from skfractal._parameters import check_number
 from skfractal._raster import Raster
-from skfractal.io._public import as_source
+from skfractal.io._read import as_source
 
 ImageLike: TypeAlias = "ArrayLike | os.PathLike[str] | IO[bytes] | Image.Image | Picture | Raster"
 """One image: its pixels, its file's path or its file's bytes."""

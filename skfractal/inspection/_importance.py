@@ -66,7 +66,7 @@ def grouped_importance(estimator: BaseEstimator, X: Images, *, target: Hashable 
             How ln strength changes as a target's score rises by one standard deviation: −0.2 is
             about a fifth less. It is NaN for the other measures.
         findings : list of str
-            For each target, the two ridges or spots that change most, in words.
+            For each target, the ridge or spot that changes most, in words.
 
     See Also
     --------
@@ -89,7 +89,7 @@ def grouped_importance(estimator: BaseEstimator, X: Images, *, target: Hashable 
     >>> found.scales, found.importances.shape
     (array([1., 2., 4.]), (11, 3))
     >>> found.findings
-    ['Output 0 rises with ... and ...']
+    ['Output 0 rises with ... at ... px']
     """
     check_explainable(estimator)
     parts = take_apart(estimator, "response")
@@ -151,7 +151,9 @@ def grouped_importance(estimator: BaseEstimator, X: Images, *, target: Hashable 
         targets=targets,
         directions=directions,
     )
-    return Bunch(**found, findings=_findings(found, hasattr(estimator, "classes_")))
+    subject = "{} has" if hasattr(estimator, "classes_") else "Output {} rises with"
+    pairs = zip(targets, changes, strict=True)
+    return Bunch(**found, findings=[_finding(found, subject.format(t), c) for t, c in pairs])
 
 
 def _log_strengths(source: Parts, X: Images, wanted: np.ndarray) -> np.ndarray:
@@ -172,22 +174,15 @@ def _log_strengths(source: Parts, X: Images, wanted: np.ndarray) -> np.ndarray:
     return logs - np.median(logs, axis=(1, 2), keepdims=True)
 
 
-def _findings(found: Bunch, of_classes: bool) -> list[str]:
-    sizes = [f"{scale:g} px" for scale in found.scales]
-    sizes = sizes if found.scales_um is None else [f"{size:.2g} µm" for size in found.scales_um]
-    # Every ridge and spot has edges, so those would say least about what differs.
-    of_marks = np.nan_to_num(found.directions) * np.not_equal(found.measures, "edge")[:, np.newaxis]
-    findings = []
-    for target, changes in zip(found.targets, of_marks, strict=True):
-        leading = np.argsort(-np.square(changes).sum(axis=1))[:2]
-        phrases = [
-            f"{'more' if change > 0 else 'less'} {found.measures[measure]} at {sizes[scale]}"
-            for measure, scale in zip(leading, np.abs(changes[leading]).argmax(axis=1), strict=True)
-            if (change := changes[measure, scale])
-        ]
-        subject = f"{target} has" if of_classes else f"Output {target} rises with"
-        findings.append(f"{subject} {' and '.join(phrases) or 'no ridge or spot of its own'}")
-    return findings
+def _finding(found: Bunch, subject: str, changes: np.ndarray) -> str:
+    """Describe the ridge or spot that changes most, given the changes as (octave, shape)."""
+    # Any mark has edges, and a ring of the opposite sign. So it counts as it exceeds its opposite.
+    marks, opposites = changes[:, 1:], changes[:, [2, 1, 4, 3]]
+    excess = np.where(np.abs(marks) > np.abs(opposites), np.abs(marks - opposites), 0)
+    scale, mark = np.unravel_index(excess.argmax(), excess.shape)
+    size = f"{found.scales[scale]:g} px"
+    size = size if found.scales_um is None else f"{found.scales_um[scale]:.2g} µm"
+    return f"{subject} {'more' if marks[scale, mark] > 0 else 'less'} {_SHAPES[1 + mark]} at {size}"
 
 
 def _varies(table: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ class ImportanceDisplay(ImageDisplay):
             if abs(change) >= _LEAST_CHANGE:
                 text = f"{change:+.0%}".replace("-", "−")
                 self.ax_.text(column, row, text, ha="center", va="center", bbox=_LABEL, **PLAIN)
-        self.ax_.set_title(found.findings[-1].replace(" and ", "\nand "), size="medium", **PLAIN)
+        self.ax_.set_title(found.findings[-1], **PLAIN)
 
 
 def _length(scale: float) -> str:

@@ -188,8 +188,8 @@ def test_an_explanation_says_which_class_has_fewer_spots(sign, spot):
     model = sf.FractalClassifier().fit(images, ["clean", "spotted"] * 10)
     found = sf.inspection.grouped_importance(model, images)
     assert found.targets == ["clean", "spotted"]
-    assert re.match(f"clean has .*less {spot} at", found.findings[0])
-    assert re.match(f"spotted has .*more {spot} at", found.findings[1])
+    assert re.match(f"clean has less {spot} at", found.findings[0])
+    assert re.match(f"spotted has more {spot} at", found.findings[1])
     assert found.directions[1, found.measures.index(spot), 2] > 0.1
 
 
