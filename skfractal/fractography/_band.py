@@ -14,6 +14,8 @@ from skfractal.fractography._rates import cycles_between, straight_axis
 from skfractal.models._held_out import combine_errors, interval_around, mean_by
 
 LARGEST_EXCESS = 3.0  # of ln(rate) past the range, which is as far as a crack is followed
+USUAL_EXPONENT = 1.5  # of length, for a Paris exponent of 3 under a constant load
+USUAL_SHORTFALL = 1 / 6  # of ln(rate); set on simulated specimens
 N_RATES, N_STEPS, MOST_IMAGES = 40, 16, 64
 WIDENING = 2.25  # times the root mean square change in ln(cycles); set on simulated specimens
 LARGEST_CHANGE = np.log(1.5)
@@ -113,6 +115,10 @@ def beyond_calibration(
     # The more a crack grows, the further past the range it is likely to run.
     usual_excess = np.clip(np.ptp(axis), 0.2, 2) if is_power_law else 1
     log_prior = -np.abs(ends - ends.clip(low, high)).sum(axis=1) / usual_excess
+    # Its rate usually rises too. A calibration narrower than that rise would read it as level.
+    usual_rise = USUAL_EXPONENT * np.ptp(axis) if is_power_law else 0
+    shortfall = np.maximum(usual_rise - np.maximum(ends[:, 1] - ends[:, 0], high - low), 0)
+    log_prior -= shortfall / USUAL_SHORTFALL
     sample = np.unique(np.linspace(0, len(length) - 1, MOST_IMAGES).round().astype(int))
     log_likelihood = _log_likelihood(held_out, _between(ends, along[sample]), predicted[sample])
     belief = softmax(log_prior + log_likelihood)
