@@ -11,7 +11,7 @@ from skimage.feature import graycomatrix, graycoprops, local_binary_pattern
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import StandardScaler
 
 from skfractal import FractalFeatures
 from skfractal._images.resampling import resample
@@ -136,12 +136,10 @@ def _our_model(task, table, views, train, test):
         differences = [rows[train] - table[train] for of_view, rows in views if of_view == kind]
         images = np.tile(np.arange(len(train)), len(differences))
         changes[kind] = Changes(images, np.vstack(differences), 1 / len(views))
-    targets = (y[:, None] == np.unique(y)) * 1.0 if of_classes else scale(y[:, None])
-    groups = np.unique(train if task.groups is None else task.groups[train], return_inverse=True)[1]
-    learner = Learner(
-        table[train], targets, np.ones(len(y)), groups, changes, of_classes=of_classes
-    )
-    learnt = learner.learn(None, choose_nuisances=True, kernel=True)
+    targets = y[:, None] == np.unique(y) if of_classes else y[:, None]
+    groups = None if task.groups is None else np.unique(task.groups[train], return_inverse=True)[1]
+    learner = Learner(table[train], targets, np.ones(len(y)), changes)
+    learnt = learner.learn(groups, None, drops_views=True, has_kernel=True)
     scores = table[test] @ learnt.coef.T + learnt.intercept
     scores += 0 if learnt.kernel is None else kernel_scores(learnt.kernel, table[test])
-    return np.unique(y)[scores.argmax(axis=1)] if of_classes else scores[:, 0] * y.std() + y.mean()
+    return np.unique(y)[scores.argmax(axis=1)] if of_classes else scores[:, 0]

@@ -15,7 +15,7 @@ from skfractal.features._lacunarity import Lacunarity
 from skfractal.features._multifractal import GeneralizedDimensions, SingularitySpectrum
 from skfractal.features._normalizer import ImageNormalizer
 from skfractal.inspection._feature_map import feature_map
-from skfractal.models._classifier import FractalClassifier
+from skfractal.models import FractalClassifier
 from skfractal.roughness._fit import fractal_dimension
 from skfractal.segmentation._segmenter import FractalSegmenter
 

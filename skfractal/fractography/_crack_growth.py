@@ -30,7 +30,7 @@ from skfractal.models._familiarity import fine_columns, fit_familiarity, is_unfa
 from skfractal.models._held_out import HeldOutModel, fit_spread, interval_around
 from skfractal.models._parts import Step, image_readers, pass_on_settings, steps_of, take_apart
 from skfractal.models._pipeline import FractalPipeline, make_fractal_pipeline
-from skfractal.models._rows import as_numeric_table, as_rows, for_one_pass, n_rows, take_rows
+from skfractal.models._rows import as_numeric_table, as_rows, check_one_each, take_rows
 
 MAX_FOLDS = 20
 BLANK = 4  # times the limit of what is familiar; black frames lie at 8 or more
@@ -138,7 +138,7 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
         if isinstance(estimator, type) or not hasattr(estimator, "fit"):
             raise ValueError(f"estimator must be None or a regressor; got {estimator!r}")
         X, rate = as_rows(X), _as_rates(y)
-        _check_one_each(X, rate, "rates")
+        check_one_each(X, rate, "rates")
         labels = np.zeros(len(rate), dtype=int) if groups is None else np.array(groups)
         specimen = as_group_codes(labels, len(rate))
         labels, n_specimens = labels.ravel(), int(specimen.max()) + 1
@@ -261,7 +261,7 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
                 As from :meth:`flag_unfamiliar`.
         """
         X, (length,) = as_rows(X), as_columns(length=length)
-        _check_one_each(X, length, "lengths")
+        check_one_each(X, length, "lengths")
         read, features = self._read(X, coverage)
         predicted = np.log(read.rate)
         blank = length[is_unfamiliar(self.feature_cloud_, features, times=BLANK)]
@@ -412,7 +412,7 @@ def _predict_with_features(
     Where neither is a table of numbers, the prediction stands in for them.
     """
     steps, features = steps_of(estimator, "predict"), None
-    values, X = for_one_pass(X, steps[0].estimator)
+    values = X = as_rows(X, steps[0].estimator)
     for step in steps:
         if step.takes_features and features is None:
             features = as_numeric_table(values)
@@ -430,11 +430,3 @@ def _as_rates(y: ArrayLike) -> np.ndarray:
     (rate,) = as_columns(y=column_or_1d(y, warn=True))
     check_rates(rate)
     return rate.copy()
-
-
-def _check_one_each(X: Images, values: np.ndarray, name: str) -> None:
-    if (n_images := n_rows(X)) != len(values):
-        raise ValueError(
-            f"X has {n_images} rows, but there are {len(values)} {name}. Each image needs one, and "
-            "a single image is passed as [image]."
-        )

@@ -1,9 +1,8 @@
 """Estimators that predict from whole images."""
 
-from skfractal.models._classifier import FractalClassifier
 from skfractal.models._familiarity import UnfamiliarImageWarning
+from skfractal.models._image_models import FractalClassifier, FractalRegressor
 from skfractal.models._pipeline import FractalPipeline, make_fractal_pipeline
-from skfractal.models._regressor import FractalRegressor
 
 __all__ = [
     "FractalClassifier",

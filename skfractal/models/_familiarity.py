@@ -62,7 +62,7 @@ def fit_familiarity(
         groups, margin = groups[rows], 1.0
     else:
         groups = look_alike_clusters(features, None if classes is None else classes[rows])
-        margin = 1 + min(1 / len(np.unique(groups)), 0.05)  # they are only a guess at specimens
+        margin = 1 + min(1 / (groups.max() + 1), 0.05)  # they are only a guess at specimens
     limits = _limits(features, groups, fine, margin) if len(rows) >= N_FOLDS else np.full(2, np.inf)
     return _describe(features, groups, fine) | {"limits": limits}
 
@@ -101,7 +101,7 @@ def warn_of_unfamiliar(unfamiliar: np.ndarray, X: Images, stacklevel: int = 2) -
 def look_alike_clusters(
     features: np.ndarray, classes: np.ndarray | None, size: int = CLUSTER_SIZE, least: int = 0
 ) -> np.ndarray:
-    """Label clusters of images, since those that look alike tend to share a specimen.
+    """Number clusters of images, since those that look alike tend to share a specimen.
 
     Each class gets Ward's clusters of about ``size`` images, and at least ``least`` of them.
     """
@@ -117,7 +117,7 @@ def look_alike_clusters(
                 clusters = clusters[pairwise_distances_argmin(places[rows], sample)]
             if np.ptp(clusters):  # copies of one image cannot be split
                 groups[rows] = rows[clusters - 1]
-    return groups
+    return np.unique(groups, return_inverse=True)[1]
 
 
 def _limits(
@@ -233,6 +233,3 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 def _smallest(rows: np.ndarray, count: int) -> np.ndarray:
     count = min(count, rows.shape[1])
     return np.partition(rows, count - 1, axis=1)[:, :count]
-
-
-fit_cloud, outside = fit_familiarity, is_unfamiliar  # until segmentation has moved

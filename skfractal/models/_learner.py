@@ -1,6 +1,5 @@
 """From a table of features to a linear and a kernel model, tuned and blended on held-out groups."""
 
-from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -8,10 +7,11 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
 from skfractal.linear._ridge import standardize
+from skfractal.models._familiarity import look_alike_clusters
 from skfractal.models._linear_fits import Choice, LinearFits
-from skfractal.models._objectives import Blend, Classification, Regression
+from skfractal.models._objectives import Classification, Regression, caution
 from skfractal.models._rows import in_batches
-from skfractal.models._views import Changes, Nuisance, random_keys
+from skfractal.models._views import Changes, random_keys
 
 N_FOLDS = 5
 USUAL_ALPHA = 0.1
@@ -23,6 +23,8 @@ ROOM_FOR_VIEWS = 1000
 _ALPHA_STEP, _LEAST_ALPHA, _GREATEST_ALPHA = 4.0, 1e-3, 1e3
 _STANDARD_ERRORS = 2.0
 _WEIGHT_OF_A_VIEW = 0.25
+# Clusters of these sizes are about as hard to predict as new specimens of steel.
+_CLUSTER_OF_A_CLASS, _CLUSTER_OF_NUMBERS, _LEAST_CLUSTERS = 5, 10, 10
 # The gamma and the ridge of the kernel. A wide one is nearly quadratic, which suits numbers.
 _KERNEL_OF_CLASSES = 0.5, 0.02
 _KERNEL_OF_NUMBERS = 0.15, 0.005
@@ -34,87 +36,108 @@ class Learnt(NamedTuple):
     """Scores are ``table @ coef.T + intercept``, plus ``kernel_scores`` if there is a kernel."""
 
     choice: Choice
-    blend: Blend
     coef: np.ndarray
     intercept: np.ndarray
     kernel: Kernel | None
-    judged: np.ndarray
-    """Which rows could be held out."""
-    held_out: np.ndarray
-    """Their scores."""
-
-    def times(self, factor: np.ndarray) -> "Learnt":
-        """Return the model whose scores are multiplied by one factor, or by one for each target."""
-        kernel = self.kernel and self.kernel | {"weight": self.kernel["weight"] * factor}
-        coef, intercept = (self.coef.T * factor).T, self.intercept * factor
-        return self._replace(coef=coef, intercept=intercept, kernel=kernel)
+    groups: np.ndarray
+    """Those that were held out to find the errors."""
+    errors: np.ndarray
+    """For each row that could be held out, its residuals, or whether its class was wrong."""
+    mean_square_error: np.ndarray
 
 
 class Learner:
-    """One training set. Targets are columns of 0 and 1 for classes, or standardised numbers."""
+    """One training set. Targets are columns of numbers, or of booleans for classes."""
 
     def __init__(
-        self,
-        table: np.ndarray,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        groups: np.ndarray,
-        changes: Mapping[Nuisance, Changes],
-        *,
-        of_classes: bool,
+        self, table: np.ndarray, y: np.ndarray, weights: np.ndarray, changes: dict[str, Changes]
     ) -> None:
-        self._weights = weights = weights / weights.mean()
-        features, self._centre, self._scale = standardize(table, weights)
-        self._features, self._targets, self._groups = features.astype(np.float32), targets, groups
-        self._of_classes, self._keys = of_classes, random_keys(table)
-        self._objective: Classification | Regression
-        if of_classes:
-            rarity = np.argsort(np.argsort(targets.sum(axis=0), kind="stable"))
-            self._folds = deal_folds(groups, rarity[targets.argmax(axis=1)], self._keys)
-            known = np.array([targets[self._folds != k].any(axis=0) for k in range(N_FOLDS)])
-            self._judged = judged = known[self._folds, targets.argmax(axis=1)]
-            priors = np.average(targets, axis=0, weights=weights)
-            known = known[self._folds[judged]]
-            self._objective = Classification(targets[judged], weights[judged], priors, known)
-        else:
-            self._folds = deal_folds(groups, targets[:, 0], self._keys)
-            self._judged = np.full(len(groups), True)
-            self._objective = Regression(targets, weights)
-        factors = features.any(axis=0) / self._scale
+        self._sums, self._keys = table.sum(axis=1), random_keys(table)
+        self._weights = weights / weights.mean()
+        self._features, self._centre, self._scale = standardize(table, self._weights)
+        self._classes = y.argmax(axis=1) if y.dtype == bool else None
+        in_units = standardize(y, weights) if self._classes is None else (1.0 * y, 0, 1)
+        self._targets, self._target_mean, self._target_scale = in_units
+        factors = self._features.any(axis=0) / self._scale
         self._changes = {
             kind: Changes(images, np.multiply(differences, factors, dtype=np.float32), weight)
             for kind, (images, differences, weight) in changes.items()
         }
+
+    def learn(
+        self, groups: np.ndarray | None, alpha: float | None, drops_views: bool, has_kernel: bool
+    ) -> Learnt:
+        """Fit the model. An ``alpha`` of None is chosen too.
+
+        Without groups, single images make the better choices, but clusters of images that look
+        alike show the error on new specimens. So each is held out in turn.
+        """
+        # Copies of an image stay together, or they would vouch for each other.
+        _, distinct, singles = np.unique(self._sums, return_index=True, return_inverse=True)
+        self._hold_out(singles if groups is None else groups)
+        choice = self._search(alpha, drops_views)
+        scores = self._scores(choice, has_kernel)
+        blend = self._objective.blend(scores)
+        line, (of_line, *of_kernel) = self._linear.fit(choice), blend.weights
+        kernel = in_full_precision(self._fit_kernel(choice, None)) if np.any(of_kernel) else None
+        if (
+            groups is None
+            and (groups := self._look_alikes(distinct)[singles]).max() < singles.max()
+        ):
+            self._hold_out(groups)
+            scores = self._scores(choice, has_kernel)
+
+        held_out, weights = self._objective.blended(scores, blend), self._weights[self._judged]
+        if self._classes is None:
+            factor, errors = self._target_scale, (self._targets - held_out) * self._target_scale
+        else:
+            errors = held_out.argmax(axis=1) != self._classes[self._judged]
+            factor = caution(held_out, weights, errors, line.scores(self._features) * of_line)
+        mean_square = np.average(errors**2, 0, weights) if len(errors) else np.array(np.nan)
+        coef = (line.slopes * of_line * factor).T / self._scale
+        intercept = (line.offsets * of_line + blend.offsets) * factor + self._target_mean
+        if kernel is not None:
+            kernel["scale"] /= self._scale
+            kernel |= {"centre": self._centre, "weight": of_kernel[0] * factor}
+        intercept -= coef @ self._centre
+        return Learnt(choice, coef, intercept, kernel, groups, errors, mean_square)
+
+    def _hold_out(self, groups: np.ndarray) -> None:
+        """Deal these groups into the folds that are held out from now on."""
+        targets, weights, classes = self._targets, self._weights, self._classes
+        self._objective: Classification | Regression
+        if classes is None:
+            folds, judged = (
+                deal_folds(groups, targets[:, 0], self._keys),
+                np.full(len(groups), True),
+            )
+            self._objective = Regression(targets, weights)
+        else:
+            rarity = np.argsort(np.argsort(targets.sum(axis=0), kind="stable"))
+            folds = deal_folds(groups, rarity[classes], self._keys)
+            known = np.array([targets[folds != fold].any(axis=0) for fold in range(N_FOLDS)])
+            judged, priors = known[folds, classes], np.average(targets, axis=0, weights=weights)
+            known = known[folds[judged]]
+            self._objective = Classification(targets[judged], weights[judged], priors, known)
+        self._groups, self._folds, self._judged = groups, folds, judged
         self._linear = LinearFits(
-            features, targets, weights, self._folds, self._changes, of_classes=of_classes
+            self._features, targets, weights, folds, self._changes, of_classes=classes is not None
         )
 
-    def learn(self, alpha: float | None, *, choose_nuisances: bool, kernel: bool) -> Learnt:
-        """Fit the model. An ``alpha`` of None is chosen too."""
-        choice = self._search(alpha, choose_nuisances)
-        scores = [self._linear_scores(choice), *([self._kernel_scores(choice)] if kernel else [])]
-        blend = self._objective.blend(scores)
+    def _look_alikes(self, rows: np.ndarray) -> np.ndarray:
+        """Number clusters of these images that look alike in what the target does not explain.
 
-        line, (of_line, *of_kernel) = self._linear.fit(choice), blend.weights
-        coef = (line.slopes * of_line).T / self._scale
-        intercept = line.offsets * of_line + blend.offsets - coef @ self._centre
-        curved = None
-        if np.any(of_kernel):
-            curved = self._fit_kernel(choice, None)
-            curved["scale"] /= self._scale
-            curved = in_full_precision(curved | {"centre": self._centre, "weight": of_kernel[0]})
-        held_out = self._objective.blended(scores, blend)
-        return Learnt(choice, blend, coef, intercept, curved, self._judged, held_out)
+        Clusters of like targets would make each fold extrapolate, as no new specimen does.
+        """
+        features, trend, classes = self._features[rows], self._targets[rows], self._classes
+        if classes is None:
+            trend, size = np.vander(trend[:, 0], 3), _CLUSTER_OF_NUMBERS
+        else:
+            classes, size = classes[rows], _CLUSTER_OF_A_CLASS
+        residuals = features - trend @ (np.linalg.pinv(trend) @ features)
+        return look_alike_clusters(residuals, classes, size, _LEAST_CLUSTERS)
 
-    def judge(self, learnt: Learnt) -> Learnt:
-        """Hold this learner's groups out of a model whose choices were made on other groups."""
-        scores = [self._linear_scores(learnt.choice)]
-        if learnt.kernel is not None:
-            scores.append(self._kernel_scores(learnt.choice))
-        blend = learnt.blend._replace(weights=learnt.blend.weights[: len(scores)])
-        return learnt._replace(judged=self._judged, held_out=self._objective.blended(scores, blend))
-
-    def _search(self, alpha: float | None, choose_nuisances: bool) -> Choice:
+    def _search(self, alpha: float | None, drops_views: bool) -> Choice:
         """Ignore everything, at the usual penalty, unless another choice is clearly better.
 
         Training images seldom show all that will vary, and the least of several noisy errors is
@@ -122,9 +145,9 @@ class Learner:
         """
         best = Choice(tuple(self._changes), USUAL_ALPHA if alpha is None else alpha)
         objective, groups = self._objective, self._groups[self._judged]
-        if objective.are_flawless(self._linear_scores(best)):
+        if isinstance(objective, Classification) and objective.are_flawless(self._scores(best)[0]):
             return best
-        losses = cache(lambda choice: objective.losses(self._linear_scores(choice)))
+        losses = cache(lambda choice: objective.losses(self._scores(choice)[0]))
 
         def is_better(choice: Choice) -> bool:
             gains = np.bincount(groups, objective.weights * (losses(best) - losses(choice)))
@@ -138,26 +161,23 @@ class Learner:
             ):
                 best = step
         # Views of one kind can do the harm of all, so that only dropping them all shows it.
-        kinds = best.ignored if choose_nuisances else ()
+        kinds = best.ignored if drops_views else ()
         for dropped in [*([kind] for kind in reversed(kinds)), kinds]:
             step = best._replace(ignored=tuple(k for k in best.ignored if k not in dropped))
             best = step if is_better(step) else best
         return best
 
-    def _linear_scores(self, choice: Choice) -> np.ndarray:
-        return self._held_out(lambda fold, rows: self._linear.fit(choice, fold).scores(rows))
-
-    def _kernel_scores(self, choice: Choice) -> np.ndarray:
-        return self._held_out(
-            lambda fold, rows: kernel_values(self._fit_kernel(choice, fold), rows)
-        )
-
-    def _held_out(self, predict: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Gather ``predict(fold, its features)`` for the rows that can be judged."""
-        scores = np.empty(self._targets.shape)
+    def _scores(self, choice: Choice, has_kernel: bool = False) -> np.ndarray:
+        """Return the held-out scores of the linear model, and then of any kernel."""
+        scores = np.empty((1 + has_kernel, *self._targets.shape))
         for fold in np.unique(self._folds[self._judged]).tolist():
-            scores[self._folds == fold] = predict(fold, self._features[self._folds == fold])
-        return scores[self._judged]
+            rows = self._folds == fold
+            scores[0, rows] = self._linear.fit(choice, fold).scores(self._features[rows])
+            if has_kernel:
+                scores[1, rows] = kernel_values(
+                    self._fit_kernel(choice, fold), self._features[rows]
+                )
+        return scores[:, self._judged]
 
     def _fit_kernel(self, choice: Choice, without: int | None) -> Kernel:
         """Fit to the images outside a fold and, while there is room, to their views."""
@@ -173,7 +193,7 @@ class Learner:
         used = self._folds[rows] != without
         # Distances count each feature as much as the linear model does.
         metric = np.linalg.norm(self._linear.fit(choice, without).slopes, axis=1)
-        settings = _KERNEL_OF_CLASSES if self._of_classes else _KERNEL_OF_NUMBERS
+        settings = _KERNEL_OF_NUMBERS if self._classes is None else _KERNEL_OF_CLASSES
         targets = self._targets[rows[used]]
         return fit_kernel(features[used], targets, weights[used], metric, *settings)
 

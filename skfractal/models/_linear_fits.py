@@ -6,14 +6,13 @@ features and their covariance with the targets. The nuisance is the mean square 
 views make, which is what training on the views would add.
 """
 
-from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, solve_triangular
 
-from skfractal.models._views import Changes, Nuisance, random_keys
+from skfractal.models._views import Changes, random_keys
 
 LEAST_VARIANCE = 0.01
 """Added to each feature's variance within classes, which may be estimated from nothing."""
@@ -28,7 +27,7 @@ _MOST_DISTANCES = 32  # of each fold, which is plenty for a median
 class Choice(NamedTuple):
     """What a fit ignores, and its penalty."""
 
-    ignored: tuple[Nuisance, ...]
+    ignored: tuple[str, ...]
     alpha: float
 
 
@@ -70,7 +69,7 @@ class LinearFits:
         targets: np.ndarray,
         weights: np.ndarray,
         folds: np.ndarray,
-        changes: Mapping[Nuisance, Changes],
+        changes: dict[str, Changes],
         *,
         of_classes: bool,
     ) -> None:

@@ -31,18 +31,18 @@ class Classification(NamedTuple):
 
     def losses(self, scores: np.ndarray) -> np.ndarray:
         """Return each row's Brier score after calibration. One wild image cannot rule it."""
-        logits = self.blended([scores], self.blend([scores], bias=0))
+        logits = self.blended(scores[np.newaxis], self.blend(scores[np.newaxis], bias=0))
         return np.sum((softmax(logits, axis=1) - self.targets) ** 2, axis=1)
 
     def are_flawless(self, scores: np.ndarray) -> bool:
         possible = np.where(self.known, scores, -np.inf)
         return np.array_equal(possible.argmax(axis=1), self.targets.argmax(axis=1))
 
-    def blended(self, scores: list[np.ndarray], blend: Blend) -> np.ndarray:
+    def blended(self, scores: np.ndarray, blend: Blend) -> np.ndarray:
         logits = np.tensordot(blend.weights, scores, 1) + blend.offsets
         return np.where(self.known, logits, -np.inf)
 
-    def blend(self, scores: list[np.ndarray], bias: float = _USUAL_BIAS) -> Blend:
+    def blend(self, scores: np.ndarray, bias: float = _USUAL_BIAS) -> Blend:
         """Scale the scores and shift each class, so that the held-out labels are most probable.
 
         Weights have log-normal priors and shifts normal ones, so all stay finite where no image
@@ -78,13 +78,10 @@ class Regression(NamedTuple):
     def losses(self, scores: np.ndarray) -> np.ndarray:
         return np.sum((scores - self.targets) ** 2, axis=1)
 
-    def are_flawless(self, scores: np.ndarray) -> bool:
-        return not self.losses(scores).any()
-
-    def blended(self, scores: list[np.ndarray], blend: Blend) -> np.ndarray:
+    def blended(self, scores: np.ndarray, blend: Blend) -> np.ndarray:
         return np.sum(blend.weights[:, np.newaxis] * scores, axis=0)
 
-    def blend(self, scores: list[np.ndarray]) -> Blend:
+    def blend(self, scores: np.ndarray) -> Blend:
         """Return the weighted mean of least squared error, for each target."""
         if len(scores) == 1:
             return Blend(np.ones((1, 1)), np.zeros(1))
@@ -93,3 +90,21 @@ class Regression(NamedTuple):
         size, gain = self.weights @ gap**2, self.weights @ (gap * (self.targets - line))
         share = np.clip(gain / np.where(size > 0, size, 1), 0, 1)
         return Blend(np.array([1 - share, share]), np.zeros(1))
+
+
+def caution(
+    logits: np.ndarray, weights: np.ndarray, wrong: np.ndarray, fitted: np.ndarray
+) -> np.ndarray:
+    """Return the factor, at most 1, that leaves held-out logits no surer than they were right.
+
+    By Laplace's rule, one more right answer and one more wrong one are counted, so that a few
+    lucky images make no model sure. If nothing was held out, the ``fitted`` logits of all the
+    training images count as one right answer.
+    """
+    n_wrong = len(wrong) and len(wrong) * np.average(wrong, weights=weights)
+    accuracy = 1 - (n_wrong + 1) / (max(len(wrong), 1) + 2)
+    factors = np.geomspace(1e-4, 1, 21)
+    sureness = [
+        softmax(f * (logits if len(wrong) else fitted), axis=1).max(axis=1) for f in factors
+    ]
+    return np.interp(accuracy, np.average(sureness, 1, weights if len(wrong) else None), factors)

@@ -1,8 +1,7 @@
 """A pipeline that knows its training images, and ready-made ones from images to a prediction."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +24,7 @@ from skfractal.linear._ridge import GroupRidgeCV
 from skfractal.linear._selection import SequentialBackwardSelector
 from skfractal.models._familiarity import Familiarity, fine_columns, fit_familiarity, sample_rows
 from skfractal.models._held_out import HeldOutModel
-from skfractal.models._rows import as_numeric_table, for_one_pass
+from skfractal.models._rows import as_numeric_table, as_rows
 
 Steps = list[tuple[str, BaseEstimator]]
 Method = Literal["default", "multiparametric", "multifractal", "fluctuation", "combined"]
@@ -88,7 +87,7 @@ class FractalPipeline(Pipeline, HeldOutModel):
         check_is_fitted(self)
         is_routed = get_config()["enable_metadata_routing"]
         routed = process_routing(self, "predict", **(params if is_routed else {}))
-        features, X = for_one_pass(X, self[0])
+        features = X = as_rows(X, self[0])
         *first, (last_name, last) = self.steps
         for name, step in first:
             if step not in (None, "passthrough"):
@@ -100,8 +99,7 @@ class FractalPipeline(Pipeline, HeldOutModel):
 
     def _features(self, X: Images) -> tuple[np.ndarray, Images]:
         check_is_fitted(self)
-        images, X = for_one_pass(X, self[0])
-        table = as_numeric_table(self[:-1].transform(images) if len(self) > 1 else images)
+        table = as_numeric_table(self[:-1].transform(X) if len(self) > 1 else X)
         if table is None or not hasattr(self, "feature_cloud_"):
             raise ValueError("No table of numbers reached the last step in fit, so none is judged")
         return table, X
@@ -155,55 +153,34 @@ def make_fractal_pipeline(method: Method = "default", **input_parameters: Any) -
     >>> make_fractal_pipeline("multiparametric").get_params()["features__pj"]
     2.5
     """
-    check_choice(method, "method", ("default", *_PAPER_MODELS))
+    check_choice(method, "method", get_args(Method))
     if method == "default":
         features = FractalFeatures(**input_parameters)
         return FractalPipeline([("features", features), ("model", GroupRidgeCV())])
-    return Pipeline([*_PAPER_MODELS[method](input_parameters), ("model", _least_squares())])
+    model = LinearRegression()
+    if "tol" in model.get_params():  # whose default would discard components that selection kept
+        model.set_params(tol=1e-12)
+    return Pipeline([*_steps_of_the_paper(method, input_parameters), ("model", model)])
 
 
-def _multiparametric(inputs: dict) -> Steps:
-    counts = BoxCountingFeatures(pj=2.5, output="counts", preprocess=ImageNormalizer(), **inputs)
-    selector = SequentialBackwardSelector(criterion="pvalue", max_start="all")
-    return [("features", counts), ("select", selector)]
+def _steps_of_the_paper(method: Method, inputs: dict) -> Steps:
+    def extractor(cls: type, **parameters: object) -> BaseEstimator:
+        return cls(preprocess=ImageNormalizer(), **parameters, **inputs)
 
-
-def _multifractal(inputs: dict) -> Steps:
-    return _down_to_25(GeneralizedDimensions(preprocess=ImageNormalizer(), **inputs))
-
-
-def _fluctuation(inputs: dict) -> Steps:
-    return _by_sigma(MultifractalFluctuations(q=15 / 14, preprocess=ImageNormalizer(), **inputs))
-
-
-def _combined(inputs: dict) -> Steps:
-    dimensions = _by_sigma(GeneralizedDimensions(preprocess=ImageNormalizer(), **inputs))
-    parts = [
-        ("fluctuation", Pipeline(_fluctuation(inputs))),
-        ("multifractal", Pipeline(dimensions)),
-    ]
-    return _down_to_25(FeatureUnion(parts))
+    if method == "multiparametric":
+        counts = extractor(BoxCountingFeatures, pj=2.5, output="counts")
+        selector = SequentialBackwardSelector(criterion="pvalue", max_start="all")
+        return [("features", counts), ("select", selector)]
+    fluctuation = _by_sigma(extractor(MultifractalFluctuations, q=15 / 14))
+    features = extractor(GeneralizedDimensions)
+    if method == "combined":
+        both = {"fluctuation": fluctuation, "multifractal": _by_sigma(features)}
+        features = FeatureUnion([(name, Pipeline(steps)) for name, steps in both.items()])
+    selector = SequentialBackwardSelector(25, criterion="sigma", allow_fewer=True)
+    down_to_25 = [("features", features), ("pct", PCTransform()), ("select", selector)]
+    return fluctuation if method == "fluctuation" else down_to_25
 
 
 def _by_sigma(features: BaseEstimator) -> Steps:
     selector = SequentialBackwardSelector(criterion="sigma", max_start="all")
     return [("features", features), ("pct", PCTransform()), ("select", selector)]
-
-
-def _down_to_25(features: BaseEstimator) -> Steps:
-    selector = SequentialBackwardSelector(25, criterion="sigma", allow_fewer=True)
-    return [("features", features), ("pct", PCTransform()), ("select", selector)]
-
-
-def _least_squares() -> LinearRegression:
-    model = LinearRegression()
-    # Since scikit-learn 1.9, the default tol would discard components that selection has kept.
-    return model.set_params(tol=1e-12) if "tol" in model.get_params() else model
-
-
-_PAPER_MODELS: dict[str, Callable[[dict], Steps]] = {
-    "multiparametric": _multiparametric,
-    "multifractal": _multifractal,
-    "fluctuation": _fluctuation,
-    "combined": _combined,
-}

@@ -17,33 +17,27 @@ _ROWS_AT_A_TIME = 256
 _MOST_SPARSE_COLUMNS = 2000  # more might not fit in memory as an array
 
 
-def as_rows(X: Images) -> Any:
-    """Return X in a form that can be read many times, and in parts. No pixels are read."""
-    if isinstance(X, np.ndarray | list | tuple) or issparse(X):
-        return indexable(X)[0]
-    is_stack = len(getattr(X, "shape", ())) > 2  # which may be on disk
-    is_stream = np.iterable(X) and not hasattr(X, "__getitem__")
-    is_data_set = hasattr(X, "__getitem__") and not hasattr(X, "__array__")
-    if is_stack or is_stream or is_data_set or is_file(X) or isinstance(X, Picture):
-        return as_sequence(as_stream(X))
-    return indexable(X)[0]
+def as_rows(X: Images, reader: object = None) -> Any:
+    """Return X in a form that can be read many times, and in parts. No pixels are read.
 
-
-def for_one_pass(X: Images, reader: object) -> tuple[Images, Images]:
-    """Return X for the estimator that will read it, and X for naming its rows afterwards.
-
-    Our own estimators read an iterator once, so only its paths need be kept.
+    An iterator is left as it is for a ``reader`` of ours, which takes it in one pass.
     """
-    if not (isinstance(X, Iterator) and isinstance(reader, ImageEstimator)) or is_file(X):
-        return (as_rows(X),) * 2
-    paths: list = []
+    is_streamed = isinstance(X, Iterator) and isinstance(reader, ImageEstimator)
+    if is_streamed or isinstance(X, np.ndarray | list | tuple):
+        return X
+    is_table = (
+        len(X.shape) <= 2 if hasattr(X, "shape") else hasattr(X, "__array__") and not np.iterable(X)
+    )
+    return indexable(X)[0] if is_table else as_sequence(as_stream(X))
 
-    def images() -> Iterator:
-        for image in X:
-            paths.append(_path_of(image))
-            yield image
 
-    return images(), paths
+def check_one_each(X: Images, values: np.ndarray, name: str) -> None:
+    """Refuse values that are not one for each row of X."""
+    if (n_images := n_rows(X)) != len(values):
+        raise ValueError(
+            f"X has {n_images} rows, but there are {len(values)} {name}. Each image needs one, and "
+            "a single image is passed as [image]."
+        )
 
 
 def as_numeric_table(X: Any) -> np.ndarray | None:
@@ -76,9 +70,9 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 def files_in_row(X: Images, row: int) -> list:
     """Return the cells of a row that are pictures, encoded images or the paths of files."""
-    taken = take_rows(X, np.array([row]))
-    if issparse(taken) or len(getattr(taken, "shape", ())) > 2:
+    if isinstance(X, Iterator) or issparse(X) or len(getattr(X, "shape", ())) > 2:
         return []
+    taken = take_rows(X, np.array([row]))
     (item,) = taken if isinstance(taken, list | LazyImages) else np.asarray(taken)
     is_row = isinstance(item, list | tuple) or getattr(item, "ndim", 0) == 1
     return [

@@ -1,12 +1,14 @@
 """Find how features move when an image is zoomed, tilted or cut, which should not matter."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Collection
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from skfractal._images.collection import Images
+from skfractal._images.estimator import images_of
 from skfractal._images.picture import View, viewed
-from skfractal._kernels.octaves.walk import side_needed
+from skfractal._parameters import check_choice
 from skfractal.features._base import FeatureExtractor, measure_leniently
 from skfractal.features._fractal import FractalFeatures
 
@@ -29,15 +31,24 @@ class Changes(NamedTuple):
     """What one difference counts for, against one training image."""
 
 
-def can_take_views(extractor: object) -> bool:
-    return isinstance(extractor, FeatureExtractor) and extractor.ndim == 2
+def as_nuisances(ignore: object, extractor: object) -> tuple[Nuisance, ...]:
+    """Check a model's ``ignore``, and return what it stands for with this extractor."""
+    takes_views = isinstance(extractor, FeatureExtractor) and extractor.ndim == 2
+    names = ignore if isinstance(ignore, Collection) and not isinstance(ignore, str) else [ignore]
+    if isinstance(ignore, str) and ignore == "auto":
+        names = get_args(Nuisance) if takes_views else ()
+    for name in names:
+        check_choice(name, 'ignore, unless it is "auto",', get_args(Nuisance))
+    if len(names) and not takes_views:
+        raise ValueError(f"ignore needs one of skfractal's 2-D extractors; got {extractor!r}")
+    return tuple(name for name in get_args(Nuisance) if name in names)
 
 
 def views_for(extractor: object, nuisances: tuple[Nuisance, ...]) -> list[tuple[Nuisance, View]]:
     """Return views that leave a fitted extractor's usual image large enough to be measured."""
     least_share = 0.0
     if isinstance(extractor, FractalFeatures) and extractor.image_side_:
-        least_share = (side_needed(int(extractor.octaves_[-1])) + 1) / extractor.image_side_
+        least_share = (extractor.least_side_ + 1) / extractor.image_side_
     return [(kind, view) for kind in nuisances for view in _views_of(kind, least_share)]
 
 
@@ -56,24 +67,17 @@ def _views_of(nuisance: Nuisance, least_share: float) -> list[View]:
 
 
 def measure_changes(
-    extractor: FeatureExtractor,
-    images: Sequence,
-    rows: np.ndarray,
-    table: np.ndarray,
-    nuisances: tuple[Nuisance, ...],
-) -> dict[Nuisance, Changes]:
+    extractor: FeatureExtractor, X: Images, rows: np.ndarray, table: np.ndarray, nuisances: tuple
+) -> dict[str, Changes]:
     """Measure views of the images at ``rows``, whose features are ``table``.
 
     Views that are too small to be measured are left out.
     """
-    views = views_for(extractor, nuisances)
-    jobs = sorted(
-        (image, index)
-        for index in range(len(views))
-        for image in _sample(table, index / len(views)).tolist()
-    )
-    if not jobs:
+    if not (views := views_for(extractor, nuisances)) or not len(rows):
         return {}
+    images, keys = images_of(extractor, X), random_keys(table)
+    samples = [np.argsort((keys - k / len(views)) % 1, kind="stable") for k in range(len(views))]
+    jobs = sorted((i, k) for k, order in enumerate(samples) for i in order[:MOST_IMAGES_A_VIEW])
     pictures = (viewed(images[rows[image]], views[index][1]) for image, index in jobs)
     found, faults = measure_leniently(extractor, pictures)
     sources, indices = np.delete(jobs, list(faults), axis=0).T
@@ -94,7 +98,3 @@ def random_keys(table: np.ndarray) -> np.ndarray:
     views, which are then cached.
     """
     return table.sum(axis=1) % 1
-
-
-def _sample(table: np.ndarray, start: float) -> np.ndarray:
-    return np.argsort((random_keys(table) - start) % 1, kind="stable")[:MOST_IMAGES_A_VIEW]

@@ -337,14 +337,14 @@ def test_a_pickle_names_only_public_classes(cls):
 @pytest.mark.parametrize(
     ("model", "y", "message"),
     [
-        (FractalClassifier(), LABELS[:5], "24 images, but y has 5"),
+        (FractalClassifier(), LABELS[:5], "24 rows, but there are 5"),
         (FractalClassifier(), ["a"] * 24, "at least 2 classes"),
         (FractalClassifier(), SIZES, "continuous"),
         (FractalClassifier(), [*LABELS[1:], None], "no label in row 23"),
         (FractalClassifier(class_weight={"fien": 2}), LABELS, "fien"),
         (FractalClassifier(class_weight="even"), LABELS, "class_weight"),
         (FractalRegressor(), SIZES * np.nan, "NaN"),
-        (FractalRegressor(ignore="colour"), SIZES, "ignore must be"),
+        (FractalRegressor(ignore="colour"), SIZES, "ignore, unless .* must be"),
         (FractalRegressor(StandardScaler(), ignore=["zoom"]), SIZES, "needs one of skfractal's"),
         (FractalRegressor(FractalFeatures), SIZES, "extractor must be"),
         (FractalRegressor(alpha=-1), SIZES, "alpha"),

@@ -94,6 +94,8 @@ def test_large_sets_are_sampled_evenly(monkeypatch):
     assert [len(found.images) for found in changes.values()] == [15, 10]
     assert [found.weight for found in changes.values()] == pytest.approx([20 / 25] * 2)
 
-    members = np.eye(2)[np.arange(20) // 10]
-    learning = learner.Learner(table, members, np.ones(20), np.arange(20), changes, of_classes=True)
-    assert len(learning.learn(0.1, choose_nuisances=False, kernel=True).kernel["examples"]) == 15
+    learning = learner.Learner(
+        table, np.eye(2, dtype=bool)[np.arange(20) // 10], np.ones(20), changes
+    )
+    kernel = learning.learn(None, 0.1, drops_views=False, has_kernel=True).kernel
+    assert len(kernel["examples"]) == 15
