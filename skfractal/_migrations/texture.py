@@ -22,13 +22,10 @@ def _hold_columns_and_repair(state: State) -> None:
     if "octaves_" not in state:
         return
     octaves, is_first = tuple(state["octaves_"].tolist()), bool(state.get("_stored_by_0_1"))
-    has_family = {
-        "brightness": state["brightness"] and not is_first,
-        "structure": state["extended"],
-    }
-    unmade = ("_hot_pixels", "_dead_pixels") + ("_vertical", "_diagonal") * (
-        not state["directional"]
-    )
+    has_brightness = state["brightness"] and not is_first
+    has_family = {"brightness": has_brightness, "structure": state["extended"]}
+    directions = () if state["directional"] else ("_vertical", "_diagonal")
+    unmade = ("_hot_pixels", "_dead_pixels", *directions)
     state["columns_"] = tuple(
         column.name
         for column in catalogue(octaves, state["measures_"], state["n_bands_"])
