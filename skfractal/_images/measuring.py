@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -71,25 +72,35 @@ class Chunk:
             sources = [source for source in sources if source.layout is not None]
         return group_by_key(sources, [source.layout for source in sources])  # type: ignore[misc]
 
+    def sound(self) -> list[Source]:
+        """Return the images that have not been set aside."""
+        return [source for source in self.sources if source.index not in self.faults]
+
     def set_aside(self, source: Source, error: Exception) -> None:
         self.faults[source.index] = Fault(source.index, source.image, error)
 
     def rows(self, measurement: Measurement) -> dict[int, bytes]:
         """Return the row of each sound image, as the bytes of its floats, by its place in X."""
-        name, sources = measurement.key(), self.sources
-        if self.faults:
-            sources = [source for source in sources if source.index not in self.faults]
+        return self._rows(measurement, self.sound())
+
+    def _rows(self, measurement: Measurement, sources: list[Source]) -> dict[int, bytes]:
+        name = measurement.key()
         found = self._get([name + source.key for source in sources])
         rows: dict = {each.index: row for each, row in zip(sources, found, strict=True) if row}
-        waiting = list(
-            self.by_layout([each for each in sources if each.index not in rows]).values()
-        )
+        missing = [source for source in sources if source.index not in rows]
+        waiting = list(self.by_layout(missing).values())
         while waiting:
             alike = waiting.pop()
             try:
                 table = self._table(measurement, alike)
             except (ValueError, OSError) as error:
-                waiting += self._to_try_again(alike, error)
+                blamed, others = _blame(alike, error)
+                waiting += others
+                for source in blamed:  # too little may be left inside what was taken for a margin
+                    if whole := source.with_margin_kept():
+                        rows |= self._rows(measurement, [whole])
+                    else:
+                        self.set_aside(source, error)
                 continue
             made = table.view(f"V{table[0].nbytes}").ravel().tolist()
             self._put([name + each.key for each in alike], made)
@@ -175,15 +186,14 @@ class Chunk:
                 pieces[place] = piece
         return pieces
 
-    def _to_try_again(self, alike: list[Source], error: Exception) -> list[list[Source]]:
-        """Set aside the images that an error blames. If it does not say which, try each half."""
-        at_fault = [True] if len(alike) == 1 else getattr(error, "at_fault", None)
-        if at_fault is None or len(at_fault) != len(alike):
-            return [alike[len(alike) // 2 :], alike[: len(alike) // 2]]
-        for place in np.flatnonzero(at_fault):
-            self.set_aside(alike[place], error)
-        others = [source for source in alike if source.index not in self.faults]
-        return [others] if others else []
+
+def _blame(alike: list[Source], error: Exception) -> tuple[list[Source], list[list[Source]]]:
+    """Return the images that an error names, and groups to try again: halves, if it names none."""
+    at_fault = [True] if len(alike) == 1 else getattr(error, "at_fault", None)
+    if at_fault is None or len(at_fault) != len(alike):
+        return [], [alike[len(alike) // 2 :], alike[: len(alike) // 2]]
+    others = list(compress(alike, np.logical_not(at_fault)))
+    return list(compress(alike, at_fault)), [others] if others else []
 
 
 def _own_copy(array: np.ndarray) -> np.ndarray:

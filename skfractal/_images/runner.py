@@ -253,8 +253,7 @@ def _do_job(job: Job, chunk: Chunk) -> Outcome:
     if job.measurement is not None:
         found.rows.update(chunk.rows(job.measurement))
     if job.layout or job.function:
-        sound = [source for source in chunk.sources if source.index not in chunk.faults]
-        for layout, alike in chunk.by_layout(sound).items():
+        for layout, alike in chunk.by_layout(chunk.sound()).items():
             found.layouts.update(dict.fromkeys([source.index for source in alike], layout))
             if job.function is not None:
                 found.results.update(chunk.results(job.function, alike))
