@@ -18,6 +18,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, if a release stored no models on this scikit-learn",
     )
+    parser.addoption("--require-recipes", action="store_true", help="also run docs/recipes.md")
 
 
 @pytest.fixture

@@ -20,12 +20,15 @@ PAGES = {
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     yield
     plt.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_every_snippet_runs(page):
+def test_every_snippet_runs(page, request):
+    if page == "recipes.md" and not request.config.getoption("--require-recipes"):
+        pytest.skip("it needs the recipes extra and downloads a model; pass --require-recipes")
     namespace = {"__name__": "__main__"}
     for block in PAGES[page]:
         exec(compile(block, page, "exec"), namespace)
