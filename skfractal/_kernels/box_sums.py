@@ -94,9 +94,9 @@ def _sum_images(
     lay_out = _lay_out if max(shape) <= _LONGEST_CACHED_SIDE else _lay_out.__wrapped__
     for sizes, starts, layout in lay_out(shape, boxes):
         values = np.empty((n, starts[-1]))
-        table, earlier = np.empty((2, width + 2), dtype), np.empty((len(layout.columns), 2), dtype)
+        table, earlier = np.empty((2, width + 2), dtype), np.zeros(2 * len(layout.columns), dtype)
         rounded = np.empty(width, np.int64) if is_float else None
-        work = table, earlier, np.empty(len(earlier)), rounded
+        work = table, earlier, np.zeros(len(layout.columns)), rounded
         _sum_strip(pixels, height, width, scales, *layout, *work, values)
         if is_float:
             _redo_faint_boxes(pixels, height, width, scales, *layout, values)
@@ -199,23 +199,24 @@ def _sum_strip(
                     table[below, x + one] = table[above, x + one] + total
                 table[below, width + 1] = table[below, width]
 
-            above, below = np.uint64(y & 1), np.uint64(~y & 1)
-            first, box, share_above = bands[b, 1], bands[b, 3], spans[b, 1] - y
+            upper, lower = table[y & 1], table[~y & 1]
+            first, share_above = bands[b, 1], spans[b, 1] - y
+            band = sums[i, bands[b, 3] :]
             whole_before = cut_before = table[0, 0]
             whole_part = cut_part = 0.0
             for k in range(first, bands[b, 2]):
                 at, share = np.uint64(columns[k]), shares[k]
-                a, a_after = table[above, at], table[above, at + one]
-                c, c_after = table[below, at], table[below, at + one]
-                whole, whole_after = a - earlier[k, 0], a_after - earlier[k, 1]
+                a, a_after, c, c_after = upper[at], upper[at + one], lower[at], lower[at + one]
+                whole, whole_after = a - earlier[k + k], a_after - earlier[k + k + one]
                 cut, cut_after = c - a, c_after - a_after
-                earlier[k, 0], earlier[k, 1] = c, c_after
+                earlier[k + k], earlier[k + k + one] = c, c_after
                 whole_column, cut_column = float(whole_after - whole), float(cut_after - cut)
-                if k > first:  # what a row of no height writes, the next one replaces
-                    cut_row = cut_part + (cut - cut_before) + share * cut_column
-                    whole_rows = whole_part + (whole - whole_before) + share * whole_column
-                    sums[i, box + k - first - one] = carried[k] + whole_rows + share_above * cut_row
-                    carried[k] = (1 - share_above) * cut_row
+                cut_row = cut_part + (cut - cut_before) + share * cut_column
+                whole_rows = whole_part + (whole - whole_before) + share * whole_column
+                # What the first line writes, and a row of no height, the next one replaces.
+                box = k - first - np.uint64(k > first)
+                band[box] = carried[k] + whole_rows + share_above * cut_row
+                carried[k] = (1 - share_above) * cut_row
                 whole_before, cut_before = whole_after, cut_after
                 whole_part, cut_part = (1 - share) * whole_column, (1 - share) * cut_column
 

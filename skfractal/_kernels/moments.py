@@ -7,7 +7,7 @@ times a polynomial in q, and no power that could overflow is ever formed.
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import factorial, log
+from math import factorial, log, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ def bin_masses(
     bits, runs = masses.view(np.int64), runs.astype(np.int64)
     keys = np.empty(min(bits.size, runs.size << _BIN_BITS) + 1, np.int64)
     keys = keys[: _find_keys(bits, starts, runs, np.zeros(1 << _BIN_BITS, np.uint8), keys)].copy()
-    terms, rows = np.zeros((len(keys) + 1, _N_TERMS)), np.empty(1 << _BIN_BITS, np.uint32)
+    terms, rows = _aligned_zeros(len(keys) + 1, _N_TERMS), np.empty(1 << _BIN_BITS, np.uint32)
     rows[0] = len(keys)  # zeros go to a spare row
     _add_terms(bits, weights, starts, runs, keys, rows, np.empty(_BLOCK), terms)
     return Moments(keys, terms[:-1])
@@ -74,21 +74,32 @@ def sum_powers(
     the sums of mass**q · ln(mass in the higher unit).
     """
     tables = _tables(q)
-    sums = np.zeros((1 + with_logs, len(parts), n_runs, len(tables[0])))
-    depths, weights = np.zeros((len(parts), n_runs)), np.empty(len(tables[0]))
+    # The length of a tuple is known when the kernel is compiled, so that its loop is unrolled.
+    degrees = (0,) * (_N_TERMS if max(map(abs, q)) > _MODERATE_Q else _N_FEW_TERMS)
+    sums = _aligned_zeros(1 + with_logs, len(parts), n_runs, len(tables[0]))
+    depths, weights = np.zeros((len(parts), n_runs)), _aligned_zeros(len(tables[0]))
     for i, (keys, terms) in enumerate(parts):
         logged = sums[1, i] if with_logs else None
-        _sum_powers(frozen(keys), frozen(terms), *tables, weights, depths[i], sums[0, i], logged)
+        _sum_powers(frozen(keys), frozen(terms), *tables, degrees, weights, depths[i], sums[0, i], logged)
     return sums.reshape(len(sums), depths.size, -1)[..., : len(q)], depths.ravel()
 
 
 @lru_cache(maxsize=64)
-def _tables(q: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
-    """Return q, padded to whole vectors, the centres' powers, and the factors for an octave."""
-    orders = np.array(q + (0.0,) * (-len(q) % _LANES if len(q) > 2 else 0), np.float64)
-    shrink_earlier, shrink_later = 2.0 ** -np.maximum(orders, 0), 2.0 ** np.minimum(orders, 0)
-    is_extreme = bool(np.abs(orders).max() > _MODERATE_Q)
-    return orders, _CENTRES[:, np.newaxis] ** orders, shrink_earlier, shrink_later, is_extreme
+def _tables(q: tuple[float, ...]) -> tuple[np.ndarray, ...]:
+    """Return q, padded to whole vectors, the factors for an octave, and the centres' powers."""
+    tables = _aligned_zeros(3 + len(_CENTRES), len(q) + -len(q) % _LANES)
+    orders = tables[0]
+    orders[: len(q)] = q
+    tables[1:3] = 2.0 ** -np.maximum(orders, 0), 2.0 ** np.minimum(orders, 0)
+    tables[3:] = _CENTRES[:, np.newaxis] ** orders
+    return *tables[:3], tables[3:]
+
+
+def _aligned_zeros(*shape: int) -> np.ndarray:
+    """Start on a cache line. Vectors that straddle two take nearly twice as long to update."""
+    padded = np.zeros(prod(shape) + _LANES)
+    start = -padded.ctypes.data // padded.itemsize % _LANES
+    return padded[start : start + prod(shape)].reshape(shape)
 
 
 @kernel
@@ -192,10 +203,10 @@ def _sum_powers(
     keys: np.ndarray,
     terms: np.ndarray,
     q: np.ndarray,
-    centre_powers: np.ndarray,
     shrink_earlier: np.ndarray,
     shrink_later: np.ndarray,
-    is_extreme: bool,
+    centre_powers: np.ndarray,
+    degrees: tuple[int, ...],
     weights: np.ndarray,
     depths: np.ndarray,
     sums: np.ndarray,
@@ -224,13 +235,9 @@ def _sum_powers(
         one, other, share = np.uint64(b), np.uint64(b + paired), 1.0 if paired else 0.5
         u, v = keys[one] & _WITHIN_OCTAVE, keys[other] & _WITHIN_OCTAVE
         for i in range(len(q)):
-            first = second = first_slope = second_slope = 0.0
-            if is_extreme:
-                for k in range(_N_TERMS - 1, _N_FEW_TERMS - 1, -1):
-                    first_slope = first_slope * q[i] + first
-                    second_slope = second_slope * q[i] + second
-                    first, second = first * q[i] + terms[one, k], second * q[i] + terms[other, k]
-            for k in range(_N_FEW_TERMS - 1, -1, -1):
+            first, second = terms[one, len(degrees) - 1], terms[other, len(degrees) - 1]
+            first_slope = second_slope = 0.0
+            for k in range(len(degrees) - 2, -1, -1):
                 first_slope, second_slope = first_slope * q[i] + first, second_slope * q[i] + second
                 first, second = first * q[i] + terms[one, k], second * q[i] + terms[other, k]
             weight = share * weights[i]
