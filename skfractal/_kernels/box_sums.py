@@ -17,8 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfractal._kernels.grid import Boxes, check_room, lay_lines, starts_of
-from skfractal._kernels.stack import PixelPair, flat_pair
-from skfractal._runtime.jit import kernel
+from skfractal._kernels.stack import PixelPair, bare_kernel, flat_pair
 
 _BOXES_PER_STRIP = 2**21
 _FLATTENED_PIXELS = 2**17
@@ -140,7 +139,7 @@ def _lay_out(shape: tuple[int, ...], boxes: Boxes) -> list[tuple[slice, np.ndarr
     return layouts
 
 
-@kernel(fastmath={"contract"})
+@bare_kernel(fastmath={"contract"})
 def _flatten(
     volumes: np.ndarray, lines: np.ndarray, divisors: np.ndarray, layers: np.ndarray
 ) -> None:
@@ -152,7 +151,7 @@ def _flatten(
                     layers[i, k, x] += weight * volumes[i, z, x]
 
 
-@kernel(fastmath={"contract"})
+@bare_kernel(fastmath={"contract"})
 def _sum_strip(
     pixels: PixelPair,
     height: int,
@@ -184,7 +183,7 @@ def _sum_strip(
             y = y if b else int(spans[0, 1]) - 1
             while y < int(spans[b, 1]):
                 y += 1
-                above, below = np.uint64(y & 1), np.uint64(~y & 1)
+                above, below = table[y & 1], table[~y & 1]
                 row, n = np.uint64((i * height + y) * width), np.uint64(width if y < height else 0)
                 total = np.int64(0)
                 if rounded is not None:
@@ -196,8 +195,8 @@ def _sum_strip(
                         total += np.int64(narrow[row + x] if len(narrow) else wide[row + x])
                     else:
                         total += rounded[x]
-                    table[below, x + one] = table[above, x + one] + total
-                table[below, width + 1] = table[below, width]
+                    below[x + one] = above[x + one] + total
+                below[width + 1] = below[width]
 
             upper, lower = table[y & 1], table[~y & 1]
             first, share_above = bands[b, 1], spans[b, 1] - y
@@ -221,7 +220,7 @@ def _sum_strip(
                 whole_part, cut_part = (1 - share) * whole_column, (1 - share) * cut_column
 
 
-@kernel
+@bare_kernel
 def _redo_faint_boxes(
     pixels: PixelPair,
     height: int,
@@ -253,7 +252,7 @@ def _redo_faint_boxes(
                 sums[i, box + j] = mass
 
 
-@kernel
+@bare_kernel
 def _as_weights(
     scales: np.ndarray,
     bands: np.ndarray,

@@ -12,8 +12,7 @@ from skfractal._kernels.grid import as_planes, check_counted, starts_of
 from skfractal._kernels.moments import bin_masses
 from skfractal._kernels.occupied import longest_sides, shape_bounds
 from skfractal._kernels.partition import NO_MASS, BinnedMasses
-from skfractal._kernels.stack import Stack, refuse
-from skfractal._runtime.jit import kernel
+from skfractal._kernels.stack import Stack, bare_kernel, refuse
 
 
 def weigh_centred_boxes(shapes: Stack, sizes: tuple[int, ...]) -> BinnedMasses:
@@ -48,7 +47,7 @@ def weigh_centred_boxes(shapes: Stack, sizes: tuple[int, ...]) -> BinnedMasses:
     return BinnedMasses(r.astype(np.float64), *moments, n_centres / n_counted)
 
 
-@kernel
+@bare_kernel
 def _count_masses(
     shapes: np.ndarray,
     visible: np.ndarray | None,
@@ -109,7 +108,7 @@ def _count_masses(
                         counts[np.uint64(mass)] += 1
 
 
-@kernel
+@bare_kernel
 def _span(centre: int, size: int, start: int, stop: int) -> tuple[int, int]:
     """Return the ends of a box around a pixel, moved and then cut to lie between two bounds."""
     size = size if size < stop - start else stop - start

@@ -8,7 +8,7 @@ greatest of the negative image.
 
 from functools import lru_cache
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,14 +22,22 @@ from skfractal._kernels.grid import (
     plane_axes,
     starts_of,
 )
-from skfractal._kernels.stack import PixelPair, Stack, flat_mask, flat_pair, frozen
+from skfractal._kernels.stack import (
+    PixelPair,
+    Stack,
+    aligned_zeros,
+    bare_kernel,
+    flat_pair,
+    frozen,
+)
 from skfractal._kernels.tones import sample_pixels
-from skfractal._runtime.jit import kernel
 
-SLAB_BYTES = 2**17
+SLAB_BYTES = 3 * 2**16
 """How many bytes of pixels to take at once, so that their tables stay in the processor's cache."""
 _LARGEST_SQUARE = 16
 _WHOLE_NUMBER = 1e-9
+
+Number = TypeVar("Number", int, float)
 
 
 class Extrema(NamedTuple):
@@ -98,9 +106,9 @@ def count_cubes(extrema: Extrema, to_8_bit: np.ndarray, cubes_per_level: np.ndar
     return (counts + n_counted) * factors
 
 
-def _slack(values: np.ndarray) -> float:
+def _slack(values: np.ndarray) -> float | None:
     """Return by what share a float such as k / 255 may miss grey level k."""
-    return {"f": 2.0**-23, "d": 2.0**-50}.get(values.dtype.char, 0.0)
+    return {"f": 2.0**-23, "d": 2.0**-50}.get(values.dtype.char)
 
 
 @lru_cache(maxsize=256)
@@ -132,7 +140,7 @@ def _scan(pixels: np.ndarray, visible: np.ndarray | None, grids: _Grids) -> np.n
     overlap = max(grids.squares) - 1 if 0 in axes else 0
     step = max(SLAB_BYTES // planes[:, 0].nbytes - overlap, 2 * overlap, 1)
     step = depth if step + overlap >= depth or n > 1 else step
-    tables = np.empty((2, 2 * planes[:, : step + overlap].size), pixels.dtype)
+    tables = aligned_zeros(2, -(-planes[:, : step + overlap].size // 32) * 64, dtype=pixels.dtype)
     # A value's negative is white less that value. No visible value is below the lowest.
     white, lowest = np.array(
         (0, -np.inf) if is_float else (256**pixels.itemsize - 1, 0), pixels.dtype
@@ -140,8 +148,14 @@ def _scan(pixels: np.ndarray, visible: np.ndarray | None, grids: _Grids) -> np.n
     values = np.full((2, n, grids.starts[-1]), lowest)
     for first in range(0, depth, step):
         part = np.s_[:, first : first + step + overlap]
-        shown = flat_mask(None if visible is None else as_planes(visible)[part])
-        slab = frozen(planes[part]).reshape(-1), shown, white, lowest, planes[part].shape
+        highs = lows = frozen(planes[part]).reshape(-1)
+        if visible is not None:
+            shown = as_planes(visible)[part].reshape(-1)
+            if is_float:
+                highs, lows = (frozen(np.where(shown, highs, end)) for end in (lowest, -lowest))
+            else:  # hidden pixels are 0 already
+                lows = frozen(highs | (shown ^ 1) * white)
+        slab = highs, lows, white, planes[part].shape
         _scan_slab(*slab, first, step, tables, passes, grids.table, values)
     np.subtract(white, values[1], out=values[1])
     return values
@@ -169,12 +183,11 @@ def _plan_passes(
     return np.array(passes, np.int64)
 
 
-@kernel
+@bare_kernel
 def _scan_slab(
-    pixels: np.ndarray,
-    visible: np.ndarray,
+    highs: np.ndarray,
+    lows: np.ndarray,
     white: float,
-    lowest: float,
     shape: tuple[int, int, int, int],
     first: int,
     n_planes: int,
@@ -188,35 +201,28 @@ def _scan_slab(
     Indices are unsigned, which numba need not test.
     """
     n, depth, height, width = shape
-    size, turn = np.uint64(len(pixels)), np.uint64(0)
-    for x in range(size):
-        is_hidden = len(visible) > 0 and not visible[x]
-        tables[0, x] = lowest if is_hidden else pixels[x]
-        tables[0, size + x] = lowest if is_hidden else white - pixels[x]
+    size = np.uint64(len(highs))
     for p in range(len(passes)):
         u, v = np.uint64(passes[p, 0]), np.uint64(passes[p, 1])
-        if u:  # squares that run over an edge are wrong, and never read
-            old, turn = turn, turn ^ np.uint64(1)
-            for x in range(size + size - u - v):
-                near = _greater(tables[old, x], tables[old, x + u])
-                far = _greater(tables[old, x + v], tables[old, x + u + v])
-                tables[turn, x] = _greater(near, far)
+        old, table = tables[p % 2], tables[1 - p % 2]
+        # Squares that run over an edge are wrong, and never read.
+        for x in range(np.uint64(0) if p else size - u - v):
+            table[x] = _greatest(highs[x], highs[x + u], highs[x + v], highs[x + u + v])
+            near, far = _lesser(lows[x], lows[x + u]), _lesser(lows[x + v], lows[x + u + v])
+            table[size + x] = white - _lesser(near, far)
+        for x in range(size + size - u - v if p else np.uint64(0)):
+            table[x] = _greatest(old[x], old[x + u], old[x + v], old[x + u + v])
 
         # Fold into each box the squares that cover it and start in this slab, four at a time.
-        table, side_z, side_y, side_x = tables[turn], passes[p, 2], passes[p, 3], passes[p, 4]
+        side_z, side_y, side_x = passes[p, 2], passes[p, 3], passes[p, 4]
         for s in range(passes[p, 5], passes[p, 6]):
-            n_down, n_across, step = grids[s, 4], grids[s, 5], np.uint64(grids[s, 8])
-            last_z, last_y, last_x = (
-                grids[s, 6] - side_z,
-                grids[s, 7] - side_y,
-                grids[s, 8] - side_x,
-            )
+            n_down, n_across = grids[s, 4], grids[s, 5]
+            size_z, size_y, size_x = grids[s, 6], grids[s, 7], grids[s, 8]
             for kz in range(grids[s, 3]):
-                front = grids[s, 0] + kz * grids[s, 6] - first
-                for dz in range(
-                    0, grids[s, 6] if -grids[s, 6] < front < n_planes else 0, 2 * side_z
-                ):
-                    z0, z1 = front + _lesser(dz, last_z), front + _lesser(dz + side_z, last_z)
+                front = grids[s, 0] + kz * size_z - first
+                for dz in range(0, size_z if -size_z < front < n_planes else 0, 2 * side_z):
+                    z0 = front + _lesser(dz, size_z - side_z)
+                    z1 = front + _lesser(dz + side_z, size_z - side_z)
                     z0, z1 = z0 if z0 >= 0 else z1, z1 if z1 < n_planes else z0
                     if z0 < 0 or z1 < 0 or z0 >= n_planes:
                         continue
@@ -224,33 +230,32 @@ def _scan_slab(
                     for i in range(n):
                         for ky in range(n_down):
                             box = np.uint64(grids[s, 9] + (kz * n_down + ky) * n_across)
-                            for dy in range(0, grids[s, 7], side_y):
-                                y = grids[s, 1] + ky * grids[s, 7] + _lesser(dy, last_y)
+                            for dy in range(0, size_y, side_y):
+                                y = grids[s, 1] + ky * size_y + _lesser(dy, size_y - side_y)
                                 row = ((i * depth + z0) * height + y) * width + grids[s, 2]
-                                for dx in range(0, grids[s, 8], 2 * side_x):
-                                    a = np.uint64(row + _lesser(dx, last_x))
-                                    b = np.uint64(row + _lesser(dx + side_x, last_x))
+                                for dx in range(0, size_x, 2 * side_x):
+                                    a = np.uint64(row + _lesser(dx, size_x - side_x))
+                                    b = np.uint64(row + _lesser(dx + side_x, size_x - side_x))
                                     for k in range(box, box + np.uint64(n_across)):
-                                        for sign in range(2):
-                                            c, d = (
-                                                a + size * np.uint64(sign),
-                                                b + size * np.uint64(sign),
-                                            )
-                                            near = _greater(table[c], table[d])
-                                            far = _greater(table[c + below], table[d + below])
-                                            values[sign, i, k] = _greater(
-                                                _greater(near, far), values[sign, i, k]
-                                            )
-                                        a, b = a + step, b + step
+                                        _fold(table, a, b, below, values[0, i], k)
+                                        _fold(table, a + size, b + size, below, values[1, i], k)
+                                        a, b = a + np.uint64(size_x), b + np.uint64(size_x)
 
 
-@kernel
-def _greater(a: float, b: float) -> float:
-    return a if a > b else b
+@bare_kernel
+def _fold(table: np.ndarray, a: int, b: int, below: int, boxes: np.ndarray, k: int) -> None:
+    greatest = _greatest(table[a], table[b], table[a + below], table[b + below])
+    boxes[k] = greatest if greatest > boxes[k] else boxes[k]
 
 
-@kernel
-def _lesser(a: int, b: int) -> int:
+@bare_kernel
+def _greatest(a: float, b: float, c: float, d: float) -> float:
+    near, far = a if a > b else b, c if c > d else d
+    return near if near > far else far
+
+
+@bare_kernel
+def _lesser(a: Number, b: Number) -> Number:
     return a if a < b else b
 
 
@@ -267,7 +272,7 @@ def _leave_out_hidden(
         filled[sizes] += lengths
 
 
-@kernel
+@bare_kernel
 def _as_levels(pixels: PixelPair, to_8_bit: np.ndarray, slack: float, levels: np.ndarray) -> bool:
     narrow, wide = pixels
     n_missed = 0
@@ -282,12 +287,12 @@ def _as_levels(pixels: PixelPair, to_8_bit: np.ndarray, slack: float, levels: np
     return n_missed == 0
 
 
-@kernel(fastmath={"reassoc"})
+@bare_kernel(fastmath={"reassoc"})
 def _count(
     values: PixelPair,
     starts: np.ndarray,
     to_8_bit: np.ndarray,
-    slack: float,
+    slack: float | None,
     cubes_per_level: np.ndarray,
     counts: np.ndarray,
 ) -> None:
@@ -305,8 +310,9 @@ def _count(
             counts[i, s] = total
 
 
-@kernel(fastmath=False)
-def _layer(value: float, to_8_bit: float, cubes_per_level: float, slack: float) -> float:
+@bare_kernel(fastmath=False)
+def _layer(value: float, to_8_bit: float, cubes_per_level: float, slack: float | None) -> float:
     level = value * to_8_bit
-    level = np.rint(level) if abs(level - np.rint(level)) <= slack * abs(level) else level
+    if slack is not None:
+        level = np.rint(level) if abs(level - np.rint(level)) <= slack * abs(level) else level
     return np.floor(level * cubes_per_level + _WHOLE_NUMBER)

@@ -15,8 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.grid import refuse_by_size, starts_of
-from skfractal._kernels.stack import PixelPair, Stack, flat_pair
-from skfractal._runtime.jit import kernel
+from skfractal._kernels.stack import PixelPair, Stack, bare_kernel, flat_pair
 
 _VALUES_AT_ONCE = 2**16
 _LEAST_SHARE_OF_SUMS = 1e-9  # which leaves a fluctuation seven digits
@@ -250,7 +249,7 @@ def _polynomials(r: int, n_terms: int) -> np.ndarray:
     return rows
 
 
-@kernel
+@bare_kernel
 def _fill_polynomials(rows: np.ndarray) -> None:
     """Evaluate Gram's polynomials by their three-term recurrence."""
     r, norm = float(rows.shape[1]), 0.0
@@ -263,7 +262,7 @@ def _fill_polynomials(rows: np.ndarray) -> None:
             rows[k, i] = ((i - (r - 1) / 2) * rows[k - 1, i] - previous * rows[before, i]) / norm
 
 
-@kernel
+@bare_kernel
 def _sum_along_rows(
     pixels: PixelPair, units: np.ndarray, means: np.ndarray, sums: np.ndarray, largest: np.ndarray
 ) -> None:
@@ -280,7 +279,7 @@ def _sum_along_rows(
         largest[image] = most
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@bare_kernel(fastmath={"reassoc", "contract"})
 def _detrend_bands(
     sums: np.ndarray,
     fronts: np.ndarray,
@@ -333,7 +332,7 @@ def _detrend_bands(
                 squares[x] /= n_fits * basis.shape[1]
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@bare_kernel(fastmath={"reassoc", "contract"})
 def _fit_row(
     row: np.ndarray,
     lefts: np.ndarray,
@@ -378,7 +377,7 @@ def _fit_row(
         squares[segment] += square
 
 
-@kernel
+@bare_kernel
 def _find_flat(
     changes: np.ndarray,
     fronts: np.ndarray,

@@ -10,9 +10,9 @@ import numpy as np
 
 from skfractal._kernels.grid import check_counted, check_room, refuse_by_size
 from skfractal._kernels.partition import peak_masses
-from skfractal._kernels.stack import PixelPair, Stack, flat_mask, flat_pair
-from skfractal._runtime.jit import kernel
+from skfractal._kernels.stack import PixelPair, Stack, bare_kernel, flat_pair
 
+_NO_MASK = np.empty(0, np.uint8)
 _WHOLE_TABLE = 2**14
 """Up to this many pixels, all of an image's windows are read in one loop, not one for each row."""
 
@@ -68,7 +68,7 @@ def _glide_over_images(
     heaviest = 256**pixels.itemsize * int(heights.max()) * int(widths.max())
     is_narrow = pixels.dtype.kind == "u" and heaviest <= 2**31
     tables = np.zeros((2, (depth + 1) * (width + 1)), np.int32 if is_narrow else np.float64)
-    images = flat_pair(pixels), flat_pair(flat_mask(visible)), height, width
+    images = flat_pair(pixels), flat_pair(_NO_MASK if visible is None else visible), height, width
     windows = heights, widths, n_planes / 2 * heights * widths
     _glide(*images, None if is_narrow else scales, *windows, _room(width, block), *tables, totals)
 
@@ -79,7 +79,7 @@ def _room(width: int, n_rows: int) -> np.ndarray:
     return np.tile(np.arange(width, -1, -1, dtype=np.int32), n_rows)
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@bare_kernel(fastmath={"reassoc", "contract"})
 def _glide(
     pixels: PixelPair,
     visible: PixelPair,
@@ -136,7 +136,7 @@ def _glide(
                 totals[2, i, s] += squares
 
 
-@kernel(fastmath=False)
+@bare_kernel(fastmath=False)
 def _extend(
     table: np.ndarray, pixels: PixelPair, scale: float, row: int, above: int, below: int, width: int
 ) -> None:
@@ -149,7 +149,7 @@ def _extend(
         table[np.uint64(below + x + 1)] = table[np.uint64(above + x + 1)] + total
 
 
-@kernel(fastmath=False, forceinline=True)
+@bare_kernel(fastmath=False, forceinline=True)
 def _window(table: np.ndarray, top: int, bottom: int, size: int) -> float:
     mass = (table[bottom + size] - table[top + size]) - (table[bottom] - table[top])
     return np.float64(table.dtype.type(mass))

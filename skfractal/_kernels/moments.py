@@ -7,13 +7,13 @@ times a polynomial in q, and no power that could overflow is ever formed.
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import factorial, log, prod
+from math import factorial, log
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.stack import frozen
-from skfractal._runtime.jit import intrinsic, kernel
+from skfractal._kernels.stack import aligned_zeros, bare_kernel, frozen
+from skfractal._runtime.jit import intrinsic
 
 MAX_ABS_Q = 128
 """Up to here, cutting the polynomial costs less than 1e-7 of a sum, whatever the masses."""
@@ -28,7 +28,7 @@ _CENTRES = 1 + (np.arange(1 << _OCTAVE_BITS) + 0.5) / (1 << _OCTAVE_BITS)
 _INVERSE_FACTORIALS = np.array([1 / factorial(k) for k in range(_N_TERMS)])
 _LOG_2, _LOG_CENTRES = log(2), np.log(_CENTRES)
 _LANES = 8
-_BLOCK = 512
+_BLOCK = 128
 
 
 class Moments(NamedTuple):
@@ -47,7 +47,7 @@ def bin_masses(
     bits, runs = masses.view(np.int64), runs.astype(np.int64)
     keys = np.empty(min(bits.size, runs.size << _BIN_BITS) + 1, np.int64)
     keys = keys[: _find_keys(bits, starts, runs, np.zeros(1 << _BIN_BITS, np.uint8), keys)].copy()
-    terms, rows = _aligned_zeros(len(keys) + 1, _N_TERMS), np.empty(1 << _BIN_BITS, np.uint32)
+    terms, rows = aligned_zeros(len(keys) + 1, _N_TERMS), np.empty(1 << _BIN_BITS, np.uint32)
     rows[0] = len(keys)  # zeros go to a spare row
     _add_terms(bits, weights, starts, runs, keys, rows, np.empty(_BLOCK), terms)
     return Moments(keys, terms[:-1])
@@ -70,24 +70,26 @@ def sum_powers(
     """Sum mass**q over the ``n_runs`` runs of each part, in units that let nothing overflow.
 
     The unit is that of a run's highest octave, or of its lowest if q is negative. Returns the sums
-    as (1, runs, q), and ln of the ratio of the two units. ``with_logs`` adds a second table, of
-    the sums of mass**q · ln(mass in the higher unit).
+    as (1, runs, q and some padding), and ln of the ratio of the two units. ``with_logs`` adds a
+    second table, of the sums of mass**q · ln(mass in the higher unit).
     """
     tables = _tables(q)
     # The length of a tuple is known when the kernel is compiled, so that its loop is unrolled.
     degrees = (0,) * (_N_TERMS if max(map(abs, q)) > _MODERATE_Q else _N_FEW_TERMS)
-    sums = _aligned_zeros(1 + with_logs, len(parts), n_runs, len(tables[0]))
-    depths, weights = np.zeros((len(parts), n_runs)), _aligned_zeros(len(tables[0]))
+    sums = aligned_zeros(1 + with_logs, len(parts), n_runs, len(tables[0]))
+    depths, weights = np.zeros((len(parts), n_runs)), aligned_zeros(len(tables[0]))
     for i, (keys, terms) in enumerate(parts):
         logged = sums[1, i] if with_logs else None
-        _sum_powers(frozen(keys), frozen(terms), *tables, degrees, weights, depths[i], sums[0, i], logged)
-    return sums.reshape(len(sums), depths.size, -1)[..., : len(q)], depths.ravel()
+        _sum_powers(
+            frozen(keys), frozen(terms), *tables, degrees, weights, depths[i], sums[0, i], logged
+        )
+    return sums.reshape(len(sums), depths.size, -1), depths.ravel()
 
 
 @lru_cache(maxsize=64)
 def _tables(q: tuple[float, ...]) -> tuple[np.ndarray, ...]:
     """Return q, padded to whole vectors, the factors for an octave, and the centres' powers."""
-    tables = _aligned_zeros(3 + len(_CENTRES), len(q) + -len(q) % _LANES)
+    tables = aligned_zeros(3 + len(_CENTRES), len(q) + -len(q) % _LANES)
     orders = tables[0]
     orders[: len(q)] = q
     tables[1:3] = 2.0 ** -np.maximum(orders, 0), 2.0 ** np.minimum(orders, 0)
@@ -95,14 +97,7 @@ def _tables(q: tuple[float, ...]) -> tuple[np.ndarray, ...]:
     return *tables[:3], tables[3:]
 
 
-def _aligned_zeros(*shape: int) -> np.ndarray:
-    """Start on a cache line. Vectors that straddle two take nearly twice as long to update."""
-    padded = np.zeros(prod(shape) + _LANES)
-    start = -padded.ctypes.data // padded.itemsize % _LANES
-    return padded[start : start + prod(shape)].reshape(shape)
-
-
-@kernel
+@bare_kernel
 def _find_keys(
     bits: np.ndarray, starts: np.ndarray, runs: np.ndarray, used: np.ndarray, keys: np.ndarray
 ) -> int:
@@ -125,7 +120,7 @@ def _find_keys(
     return int(n)
 
 
-@kernel(fastmath={"contract"})
+@bare_kernel(fastmath={"contract"})
 def _add_terms(
     bits: np.ndarray,
     weights: np.ndarray | None,
@@ -198,7 +193,7 @@ def _add_powers(table: np.ndarray, row: int, x: float, weight: float) -> None:
         weight *= x
 
 
-@kernel(fastmath={"contract"})
+@bare_kernel(fastmath={"contract"})
 def _sum_powers(
     keys: np.ndarray,
     terms: np.ndarray,

@@ -10,8 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.stack import PixelPair, Stack, flat_mask, flat_pair, unit_scale
-from skfractal._runtime.jit import kernel
+from skfractal._kernels.stack import (
+    PixelPair,
+    Stack,
+    aligned_zeros,
+    bare_kernel,
+    flat_pair,
+    frozen,
+    unit_scale,
+)
 
 _SLAB = 2048
 # A variance is a difference of two means, and below this share of them it is their rounding.
@@ -42,11 +49,12 @@ class Normalization(NamedTuple):
             start = max(left - halo, 0)
             part = np.s_[:, start : left + step + halo]
             slab = np.empty(pixels[part].shape, np.uint8)
-            images = flat_pair(pixels[part]), flat_mask(None if visible is None else visible[part])
+            shown = np.ones(slab.shape[1], np.uint8) if visible is None else visible[part]
+            images = flat_pair(pixels[part]), frozen(shown).reshape(-1)
             lines = (_mirrored(length, self.window) for length in slab.shape)
             # Each line of sums holds the values, their squares and, under a mask, their number.
-            n_lines, n_sums = min(self.window, len(slab)) + 4, 2 if visible is None else 3
-            work = np.zeros((n_lines, n_sums, slab.shape[1] + self.window))
+            n_lines, n_sums = min(self.window, len(slab)) + 6, 2 if visible is None else 3
+            work = aligned_zeros(n_lines, n_sums, (slab.shape[1] + self.window) // 8 * 8 + 8)
             _normalize(*images, *units, *lines, *self, work, slab)
             out[:, left : left + step] = slab[:, left - start :][:, :step]
 
@@ -66,7 +74,7 @@ def _float_units(pixels: np.ndarray, visible: np.ndarray | None) -> tuple[float,
     return scale, float(sample[len(sample) // 2]) * scale, 2 * float(np.finfo(values.dtype).eps)
 
 
-@kernel
+@bare_kernel
 def _normalize(
     pixels: PixelPair,
     visible: np.ndarray,
@@ -81,9 +89,16 @@ def _normalize(
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The first lines of ``work`` hold a block's tails, and four more lines follow those."""
-    (height, width), (narrow, wide), is_masked = out.shape, pixels, len(visible) > 0
-    nothing, head, down, sums = len(work) - 4, len(work) - 3, len(work) - 2, len(work) - 1
+    """Normalize one slab. With no mask, ``visible`` is one row of ones that serves for every row.
+
+    The first lines of ``work`` hold a block's tails, and six more lines follow those.
+    """
+    (height, width), (narrow, wide), is_masked = out.shape, pixels, work.shape[1] == 3
+    nothing = len(work) - 6
+    head, down, sums, spare = nothing + 1, nothing + 3, nothing + 4, nothing + 5
+    counts = work[sums, 2] if is_masked else work[spare, 0]
+    for x in range(width):
+        counts[x] = window * window
     for top in range(0, height, window):
         source = nothing
         for step in range(window + (window if top + window < height else height - top)):
@@ -97,14 +112,15 @@ def _normalize(
                 for k in range(work.shape[1]):
                     for x in range(width):
                         work[down, k, x] = work[y - top, k, x] + work[source, k, x]
-                target, row = head, rows[y + window]
+                target, row = head + y % 2, rows[y + window]  # a sum in place would not vectorise
             first, before, after = row * np.uint64(width), work[source], work[target]
+            shown = visible[first if is_masked else np.uint64(0) :]
             for x in range(np.uint64(width)):
                 value = (narrow[first + x] if len(narrow) else wide[first + x]) * scale - centre
-                if is_masked:
-                    value *= visible[first + x]
-                    after[2, x] = before[2, x] + visible[first + x]
+                value *= shown[x]
                 after[0, x], after[1, x] = before[0, x] + value, before[1, x] + value * value
+            for x in range(width if is_masked else 0):
+                after[2, x] = before[2, x] + shown[x]
             source = target
             if step < window:
                 continue
@@ -115,7 +131,7 @@ def _normalize(
                 _sum_across(a, b, columns, window, work[sums, k], work[sums, other])
             first, found = np.uint64(y * width), work[sums]
             for x in range(np.uint64(width)):
-                n = found[2, x] if is_masked else float(window * window)
+                n = counts[x]
                 value = (narrow[first + x] if len(narrow) else wide[first + x]) * scale
                 total, squares = found[0, x], n * found[1, x]
                 spread = max(squares - total * total, _VARIANCE_FLOOR * squares)
@@ -124,7 +140,7 @@ def _normalize(
                 out[y, x] = np.int32(min(max(level + _HALF, 0.0), 255.0))
 
 
-@kernel
+@bare_kernel
 def _sum_across(
     a: np.ndarray,
     b: np.ndarray,

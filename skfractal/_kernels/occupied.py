@@ -9,8 +9,7 @@ from typing import Literal
 import numpy as np
 
 from skfractal._kernels.grid import ON_PIXEL_EDGE, as_planes, check_counted, check_room, starts_of
-from skfractal._kernels.stack import Stack, frozen
-from skfractal._runtime.jit import kernel
+from skfractal._kernels.stack import Stack, bare_kernel, frozen
 
 
 def shape_bounds(shapes: np.ndarray) -> np.ndarray:
@@ -77,7 +76,7 @@ def count_occupied_boxes(
     return n_occupied * (shapes.areas()[:, np.newaxis] / (box_areas * n_counted))
 
 
-@kernel
+@bare_kernel
 def _find_bounds(shapes: np.ndarray, bounds: np.ndarray) -> None:
     n, depth, height, width = shapes.shape
     for i in range(n):
@@ -101,14 +100,14 @@ def _find_bounds(shapes: np.ndarray, bounds: np.ndarray) -> None:
             bounds[i, 1, 0], bounds[i, 1, 1], bounds[i, 1, 2] = back, bottom, right
 
 
-@kernel
+@bare_kernel
 def _first_line(start: int, stop: int, size: int, offset: int) -> int:
     """Return where the first box ends. A shifted grid still leaves room for one whole box."""
     offset = min(offset, stop - start - size)
     return min(start + (offset if offset > 0 else size), stop)
 
 
-@kernel
+@bare_kernel
 def _tally(
     shapes: np.ndarray,
     visible: np.ndarray | None,

@@ -34,16 +34,16 @@ class Partition:
         self.q, self.r = np.array(q), scans[0].r
         moments = [Moments(scan.keys, scan.terms) for scan in scans]
         sums, depths = sum_powers(moments, scans[0].factors.size, (*q, 1.0), with_alpha)
-        sums = sums.reshape(len(sums), -1, len(self.r), len(q) + 1)
-        totals = sums[0, ..., -1]
+        sums = sums.reshape(len(sums), -1, len(self.r), sums.shape[-1])
+        totals = sums[0, ..., len(q)]
         refuse_by_size(totals == 0, self.r, "it has no mass in any box of size {size} that counts")
         # ln Z = ln(sums) + ln c - q ln(c · total) - min(q, 0) · depth, and these are (n, sizes).
         log_factors = np.log(np.concatenate([scan.factors for scan in scans]))
         self._log_totals = np.log(totals) + log_factors
         self._offsets = np.stack([log_factors, self._log_totals, depths.reshape(totals.shape)], 1)
         self._multiples = np.array([np.ones(len(q)), -self.q, -np.minimum(self.q, 0)])
-        self._mean_logs = sums[1, ..., :-1] / sums[0, ..., :-1] if with_alpha else None
-        self._log_sums = np.log(sums[0, ..., :-1])
+        self._mean_logs = (sums[1] / sums[0])[..., : len(q)] if with_alpha else None
+        self._log_sums = np.log(sums[0], out=sums[0])[..., : len(q)]
         self._weights = slope_weights(self.r)
 
     def log_z(self) -> np.ndarray:

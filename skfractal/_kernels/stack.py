@@ -1,13 +1,20 @@
 """What kernels are given, and how they say that some of it cannot be measured."""
 
+from functools import partial
 from math import frexp, prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skfractal._kernels.brightness import brightness, weigh_8_bit_rgb
+from skfractal._runtime.jit import kernel
 
 MAX_PIXELS = 2**30
+_CACHE_LINE = 64  # bytes
+
+bare_kernel = partial(kernel, _nrt=False)
+"""Compile a kernel that makes no arrays. It then counts no references, which slow down its rows."""
 
 PixelPair = tuple[np.ndarray, np.ndarray]
 """uint8 and uint16 pixels, or float32 and float64, of which one array is empty.
@@ -80,6 +87,13 @@ def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
     return view
 
 
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """Start on a cache line. Vectors that straddle two take nearly twice as long to update."""
+    padded = np.zeros(prod(shape) + _CACHE_LINE, dtype)
+    start = -padded.ctypes.data % _CACHE_LINE // padded.itemsize
+    return padded[start : start + prod(shape)].reshape(shape)
+
+
 _EMPTY_PAIRS = {
     "u": (frozen(np.empty(0, np.uint8)), frozen(np.empty(0, np.uint16))),
     "f": (frozen(np.empty(0, np.float32)), frozen(np.empty(0, np.float64))),
@@ -91,11 +105,6 @@ def flat_pair(pixels: np.ndarray) -> PixelPair:
     narrow, wide = _EMPTY_PAIRS[pixels.dtype.kind]
     flat = frozen(pixels).reshape(-1)
     return (flat, wide) if flat.dtype == narrow.dtype else (narrow, flat)
-
-
-def flat_mask(visible: np.ndarray | None) -> np.ndarray:
-    """Return a flattened mask, which is empty if there is none, so that a kernel compiles once."""
-    return _EMPTY_PAIRS["u"][0] if visible is None else frozen(visible).reshape(-1)
 
 
 def check_pixel_count(*shape: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from skfractal._images.measuring import Piece, Scan
 from skfractal._kernels.centred import weigh_centred_boxes
-from skfractal._kernels.chunks import group_by_key, select, slices
+from skfractal._kernels.chunks import Part, in_groups, select, slices
 from skfractal._kernels.grid import Boxes
 from skfractal._kernels.occupied import longest_sides, shape_bounds
 from skfractal._kernels.partition import BinnedMasses, Partition, weigh_boxes
@@ -40,14 +40,16 @@ class Masses(NamedTuple):
     with_alpha: bool
     columns: Callable[..., np.ndarray]
     settings: tuple[object, ...] = ()
-    """The rows are ``columns(partition, *settings)``."""
+
+    def rows(self, scans: list[BinnedMasses]) -> np.ndarray:
+        return self.columns(Partition(scans, self.q, self.with_alpha), *self.settings)
 
 
 def mass_scans(shape: tuple[int, ...], masses: Masses) -> list[Scan]:
     """List the scans. That of grey images knows no rule for shapes, so all extractors share it."""
     grid, rule = masses.grid, masses.shapes
     if prod(shape) < WORTH_STORING:
-        return [Scan(_scan_patches, (grid, rule, len(masses.q)), is_stored=False)]
+        return [Scan(_measure_patches, (masses,), is_stored=False)]
     grey = Scan(_scan_grey, (grid, rule is not None))
     return [grey] if rule is None else [Scan(_scan_shapes, (grid, rule)), grey]
 
@@ -56,28 +58,24 @@ def mass_rows(
     found: dict[Scan, Iterable[Piece]], shape: tuple[int, ...], masses: Masses
 ) -> np.ndarray:
     """Return the row of each image, from whichever of its scans is not empty."""
-
-    def evaluate(scans: Iterable[Piece]) -> np.ndarray:
-        partition = Partition(list(map(BinnedMasses._make, scans)), masses.q, masses.with_alpha)
-        return masses.columns(partition, *masses.settings)
-
-    pieces = (max(each, key=len) for each in zip(*found.values(), strict=True))
-    if prod(shape) >= WORTH_STORING:
-        runs = groupby(pieces, key=lambda piece: piece[0].tolist())  # those of equal sizes at once
-        return np.concatenate([evaluate(run) for _, run in runs])
-    places, rows = zip(*[(piece[0], evaluate([piece[1:]])) for piece in pieces], strict=True)
-    return np.concatenate(rows)[np.concatenate(places).argsort()]
+    pieces = [max(each, key=len) for each in zip(*found.values(), strict=True)]
+    if prod(shape) < WORTH_STORING:
+        return pieces[0][0]
+    runs = groupby(map(BinnedMasses._make, pieces), key=lambda scan: scan.r.tolist())
+    return np.concatenate([masses.rows(list(scans)) for _, scans in runs])
 
 
-def _scan_patches(stack: Stack, grid: Boxes, rule: ShapeRule | None, n_q: int) -> Iterator[Piece]:
-    """Weigh several images at a time. Each piece starts with the places of its images."""
-    stack, sizes = _with_centred_sizes(stack, rule)
-    for centred_r, places in group_by_key(range(len(sizes)), sizes).items():
-        r, indices = np.array(centred_r or grid.r, np.float64), np.array(places)
-        alike = stack if len(places) == len(sizes) else select(stack, indices)
-        n_numbers = prod(stack.shape) * (r ** -len(stack.shape)).sum() + len(r) * n_q
-        for part in slices(len(places), _NUMBERS_AT_ONCE / n_numbers):
-            yield indices[part], *_weigh(select(alike, part), grid, centred_r)
+def _measure_patches(stack: Stack, masses: Masses) -> Iterator[Piece]:
+    """Yield the finished rows, made a few images at a time while their moments are at hand."""
+    stack, sizes = _with_centred_sizes(stack, masses.shapes)
+
+    def measure(part: Part, centred_r: tuple[int, ...] | None) -> np.ndarray:
+        alike, r = select(stack, part), np.array(centred_r or masses.grid.r, np.float64)
+        n_numbers = prod(stack.shape) * (r ** -len(stack.shape)).sum() + len(r) * len(masses.q)
+        few = (select(alike, s) for s in slices(len(alike.pixels), _NUMBERS_AT_ONCE / n_numbers))
+        return np.concatenate([masses.rows([_weigh(each, masses.grid, centred_r)]) for each in few])
+
+    yield (in_groups(sizes, measure),)
 
 
 def _scan_grey(stack: Stack, grid: Boxes, skips_shapes: bool) -> Iterator[Piece]:
