@@ -1,10 +1,13 @@
-"""Two-valued pictures, for the extractors that take one of the values as a shape."""
+"""Masks as they are read, for the extractors that take one of two tones as a shape."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from skfractal._images.resampling import resample
+from skfractal._kernels.brightness import brightness
+from skfractal._kernels.two_tones import find_tones
+from skfractal._raster import in_any_band
 
 Foreground = Literal["auto", "bright", "dark"]
 
@@ -20,38 +23,24 @@ def negative(image: np.ndarray) -> np.ndarray:
 
 
 def resample_shape(image: np.ndarray, zooms: tuple[float, ...], is_dark: bool) -> np.ndarray:
-    """Resample a picture, but leave one that has two values with those two.
+    """Resample an image, but leave one that has two tones with those two.
 
     A filter would fray the shape into grey. Here a pixel is in the shape if the shape touches it.
     """
-    tones = find_tones(image, len(zooms))
-    if tones is None:
+    grey, ndim = image, len(zooms)
+    if image.ndim > ndim:
+        hidden = in_any_band(np.ma.getmaskarray(image), ndim)
+        grey = np.ma.array(brightness(np.ma.filled(image, 0)), mask=hidden)
+    if (tones := find_tones(grey)) is None:
         return resample(image, zooms)
-    darker, brighter = tones[0], tones[1]
-    shape, background = (darker, brighter) if is_dark else (brighter, darker)
-    inside: Any = image == shape
-    has_bands = image.ndim > len(zooms)
-    inside = resample(inside.all(axis=-1) if has_bands else inside, zooms)
-    inside = inside[..., np.newaxis] if has_bands else inside
-    if np.ma.is_masked(inside):
-        return np.ma.where(inside, shape, background)
-    return np.asarray(np.where(inside, shape, background))
-
-
-def find_tones(image: np.ndarray, ndim: int | None = None) -> np.ndarray | None:
-    """Return the darker and the brighter of the visible values or colours, unless there are more.
-
-    Any axis after the first ``ndim`` holds bands.
-    """
-    pixels = np.asarray(image).reshape(-1, *image.shape[ndim or image.ndim :])
-    rows = pixels.reshape(len(pixels), -1)
-    if np.ma.is_masked(image):
-        rows = rows[~np.ma.getmaskarray(image).reshape(rows.shape).any(axis=1)]
-    if not len(rows):
-        return None
-    for part in (rows[:: len(rows) // 97 + 1], rows):  # a sample rules out most pictures
-        others = part[(part != rows[0]).any(axis=1)]
-        if (others != others[:1]).any():
-            return None
-    tones = sorted([rows[0], others[0] if len(others) else rows[0]], key=np.sum)
-    return np.reshape(tones, (2, *pixels.shape[1:]))
+    dark, bright = tones
+    is_bright = grey > dark / 2 + bright / 2
+    inside = resample(~is_bright if is_dark else is_bright, zooms)
+    # Each tone, or colour, is that of the first pixel that has it.
+    pixels = np.asarray(image).reshape(grey.size, *image.shape[ndim:])
+    background, shape = (
+        pixels[np.ma.filled(grey == tone, False).argmax()]
+        for tone in tones[:: -1 if is_dark else 1]
+    )
+    inside = inside[..., np.newaxis] if image.ndim > ndim else inside
+    return (np.ma.where if np.ma.is_masked(inside) else np.where)(inside, shape, background)

@@ -28,6 +28,7 @@ _CENTRES = 1 + (np.arange(1 << _OCTAVE_BITS) + 0.5) / (1 << _OCTAVE_BITS)
 _INVERSE_FACTORIALS = np.array([1 / factorial(k) for k in range(_N_TERMS)])
 _LOG_2, _LOG_CENTRES = log(2), np.log(_CENTRES)
 _LANES = 8
+_USUAL_BINS = 256  # of a run
 _BLOCK = 128
 
 
@@ -45,8 +46,10 @@ def bin_masses(
 ) -> Moments:
     """Summarise ``masses[i, starts[s]:starts[s + 1]]`` as run ``runs[i, s]``, zeros left out."""
     bits, runs = masses.view(np.int64), runs.astype(np.int64)
-    keys = np.empty(min(bits.size, runs.size << _BIN_BITS) + 1, np.int64)
-    keys = keys[: _find_keys(bits, starts, runs, np.zeros(1 << _BIN_BITS, np.uint8), keys)].copy()
+    keys, used = np.empty(runs.size * _USUAL_BINS, np.int64), np.zeros(1 << _BIN_BITS, np.uint8)
+    while (n_keys := _find_keys(bits, starts, runs, used, keys)) >= len(keys):
+        keys = np.empty(n_keys + 1, np.int64)
+    keys = keys[:n_keys].copy()
     terms, rows = aligned_zeros(len(keys) + 1, _N_TERMS), np.empty(1 << _BIN_BITS, np.uint32)
     rows[0] = len(keys)  # zeros go to a spare row
     _add_terms(bits, weights, starts, runs, keys, rows, np.empty(_BLOCK), terms)
@@ -101,7 +104,7 @@ def _tables(q: tuple[float, ...]) -> tuple[np.ndarray, ...]:
 def _find_keys(
     bits: np.ndarray, starts: np.ndarray, runs: np.ndarray, used: np.ndarray, keys: np.ndarray
 ) -> int:
-    """List the occupied bins in ``keys``, and return how many there are."""
+    """List the occupied bins in ``keys``, as far as there is room, and return how many there are."""
     n, last_bin = np.int64(0), (1 << _BIN_BITS) - 1
     for i in range(len(bits)):
         for s in range(len(starts) - 1):
@@ -114,7 +117,7 @@ def _find_keys(
             for j in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
                 used[np.uint64(bits[i, j] >> _OFFSET_BITS)] = 1
             for place in range(before_lowest + 1, highest + 1):
-                keys[np.uint64(n)] = (runs[i, s] << _BIN_BITS) + place
+                keys[np.uint64(n if n < len(keys) else 0)] = (runs[i, s] << _BIN_BITS) + place
                 n += np.int64(used[np.uint64(place)])
                 used[np.uint64(place)] = 0
     return int(n)

@@ -11,6 +11,8 @@ from skfractal._kernels.brightness import brightness, weigh_8_bit_rgb
 from skfractal._runtime.jit import kernel
 
 MAX_PIXELS = 2**30
+MAX_PAGE_PIXELS = 2**28
+"""For one page of a file, which may be tiny on disk and is decoded whole, in several copies."""
 _CACHE_LINE = 64  # bytes
 
 bare_kernel = partial(kernel, _nrt=False)
@@ -107,11 +109,11 @@ def flat_pair(pixels: np.ndarray) -> PixelPair:
     return (flat, wide) if flat.dtype == narrow.dtype else (narrow, flat)
 
 
-def check_pixel_count(*shape: int) -> None:
+def check_pixel_count(*shape: int, limit: int = MAX_PIXELS) -> None:
     """Refuse an image past the stated limit."""
-    if prod(shape) > MAX_PIXELS:
+    if prod(map(int, shape)) > limit:
         sides = " × ".join(f"{side:,}" for side in shape)
-        raise ValueError(f"{sides} pixels is past the limit of {MAX_PIXELS:,}")
+        raise ValueError(f"{sides} pixels is past the limit of {limit:,}")
 
 
 def unit_scale(magnitude: float) -> float:

@@ -59,16 +59,19 @@ def clean_shapes(stack: Stack) -> tuple[Stack, np.ndarray]:
     return stack, is_shape
 
 
-def find_threshold(image: np.ndarray) -> float | None:
-    """Return the value that parts the two tones of a grey array, which may be masked.
-
-    It is None if the array is grey or has only one value.
-    """
+def find_tones(image: np.ndarray) -> tuple[float, float] | None:
+    """Return the dark and the bright tone of one array, which may be masked; None if it is grey."""
     values = np.ma.compressed(image) if np.ma.isMaskedArray(image) else image.reshape(-1)
     if not len(values):
         return None
-    tones = find_two_tones(Stack(values[np.newaxis]))
-    return float(tones.thresholds[0]) if tones.dark[0] < tones.bright[0] else None
+    dark, bright, _ = _survey(Stack(values[np.newaxis]), np.arange(1))[:, 0].tolist()
+    return (dark, bright) if dark <= bright else None
+
+
+def find_threshold(image: np.ndarray) -> float | None:
+    """Return the value that parts the two tones of one array; None if it is grey or constant."""
+    dark, bright = find_tones(image) or (0, 0)
+    return dark / 2 + bright / 2 if dark < bright else None
 
 
 def as_shapes(stack: Stack, thresholds: np.ndarray, dark: bool = False) -> Stack:

@@ -1,16 +1,20 @@
 """Multifractal detrended fluctuation analysis."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skfractal._images.measuring import Measurement
+from skfractal._images.runner import Runner, as_table
 from skfractal._kernels.detrending import log_fluctuations
 from skfractal._kernels.lines import fit_slopes
 from skfractal._kernels.stack import Stack
 from skfractal._parameters import check_choice, check_number
+from skfractal._warnings import NoScalingWarning
 from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._scales import as_orders, as_sizes, labels
 from skfractal.features._survey import Survey
@@ -18,6 +22,9 @@ from skfractal.features._survey import Survey
 Output = Literal["exponents", "log_fluctuations"]
 
 _DEFAULT_ORDERS = np.arange(-5.0, 6)
+_JUDGED_ORDERS = 0.0, 2.0
+_MOST_BEND = 0.125
+"""How far ln F may leave its line, beyond what chance explains."""
 _MAX_ORDER = 5
 _MAX_SIZE = 2**31  # signals are far longer than images are wide
 
@@ -58,6 +65,11 @@ class DetrendedFluctuations(FeatureExtractor):
     q_ : ndarray
     r_ : ndarray of int
         The orders and sizes in force.
+
+    Warns
+    -----
+    NoScalingWarning
+        If exponents are asked of curves that are no lines, as when a slow wave lies under noise.
 
     Notes
     -----
@@ -129,13 +141,55 @@ class DetrendedFluctuations(FeatureExtractor):
 
     def _measurement(self) -> Measurement:
         q, r = tuple(self.q_.tolist()), tuple(self.r_.tolist())
-        return Measurement(_detrended, (q, r, int(self.order), self.output))
+        rows = _exponent_rows if self.output == "exponents" else _curve_rows
+        return Measurement(rows, (q, r, int(self.order)))
+
+    def _as_table(self, runner: Runner, rows: dict[int, bytes]) -> np.ndarray:
+        """Take the last number off each row of exponents, and warn if it shows a bend."""
+        if self.output != "exponents" or not rows:
+            return super()._as_table(runner, rows)
+        table, places = as_table(rows.values()), np.array(list(rows))
+        if len(bent := places[table[:, -1] > _MOST_BEND]):
+            warnings.warn(
+                f"The curve of ln F on ln r is no line for {len(bent)} of the {runner.n_images} "
+                f"items of X, first for item {bent.min()}, so h(q) is no exponent there. Raise "
+                'order to remove a trend, or choose r from output="log_fluctuations"',
+                NoScalingWarning,
+                stacklevel=4,
+            )
+        exponents = {place: row[: -table.itemsize] for place, row in rows.items()}
+        return super()._as_table(runner, exponents)
 
 
-def _detrended(
-    stack: Stack, q: tuple[float, ...], r: tuple[int, ...], order: int, output: Output
+def _curve_rows(stack: Stack, q: tuple[float, ...], r: tuple[int, ...], order: int) -> np.ndarray:
+    return log_fluctuations(stack, np.array(q), r, order).reshape(len(stack.pixels), -1)
+
+
+def _exponent_rows(
+    stack: Stack, q: tuple[float, ...], r: tuple[int, ...], order: int
 ) -> np.ndarray:
-    curves = log_fluctuations(stack, np.array(q), r, order)
-    if output == "exponents":
-        return fit_slopes(np.array(r), curves)
-    return curves.reshape(len(stack.pixels), -1)
+    """Return h(q), and then how far the curves bend.
+
+    A trend bends them at every q. One large jump bends only F_2, and sparse events only F_0.
+    """
+    orders = q + tuple(judged for judged in _JUDGED_ORDERS if judged not in q)
+    curves = log_fluctuations(stack, np.array(orders), r, order)
+    projection, chance = _bend_test(stack.shape, r, order)
+    judged = curves[:, [orders.index(each) for each in _JUDGED_ORDERS]]
+    bends = np.abs(np.einsum("nqs,st->nqt", judged, projection)) - chance
+    return np.column_stack([fit_slopes(np.array(r), curves[:, : len(q)]), bends.max(2).min(1)])
+
+
+@lru_cache(maxsize=16)
+def _bend_test(
+    shape: tuple[int, ...], r: tuple[int, ...], order: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the matrix that takes a curve to its bend, and how much of that chance explains.
+
+    The bend is the best cubic less the best line, which passes over the zigzag of a cascade. Few
+    segments give a noisy mean, and short ones lose much of their variance to the trend.
+    """
+    sizes = np.array(r, np.float64)
+    curved = np.linalg.qr(np.vander(np.log(sizes), 4, increasing=True))[0][:, 2:]
+    n_segments = (np.array(shape)[:, np.newaxis] // sizes).prod(axis=0)
+    return curved @ curved.T, 0.5 / np.sqrt(n_segments) + 2 * ((order + 1) / sizes) ** 2

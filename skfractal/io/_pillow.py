@@ -10,7 +10,7 @@ import imagecodecs
 import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin
 
-from skfractal._kernels.stack import check_pixel_count
+from skfractal._kernels.stack import MAX_PAGE_PIXELS, check_pixel_count
 from skfractal.io._instruments import Notes, from_a_maker
 from skfractal.io._page import CUT_SHORT, ORIENTATION_TAG, Page, from_inks, masked, stretched
 
@@ -46,7 +46,7 @@ class PillowReader:
                 raise
             height, width, *_ = imagecodecs.jpeg8_decode(self._read(0)).shape  # Pillow cannot
             return [Page(height, width, 2 * height * width, frame=0, is_lossy=True)]
-        check_pixel_count(image.height, image.width)
+        check_pixel_count(image.height, image.width, limit=MAX_PAGE_PIXELS)
         first_pixel = self._file.tell()
         size = self._file.seek(0, SEEK_END)
         tail, ending = self._read(max(first_pixel, size - 2**13)), self._ending

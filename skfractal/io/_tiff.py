@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffTag
 
-from skfractal._kernels.stack import MAX_PIXELS, check_pixel_count
+from skfractal._kernels.stack import MAX_PAGE_PIXELS, MAX_PIXELS, check_pixel_count
 from skfractal.io._instruments import Notes, from_a_maker, ome_images
 from skfractal.io._page import CUT_SHORT, ORIENTATION_TAG, Page, from_inks, masked, stretched
 
@@ -123,7 +123,7 @@ class TiffReader:
                 "it is a Park Systems AFM file, whose picture is only a preview. Use the "
                 "instrument's reader, or Gwyddion, and pass the heights as an array"
             )
-        check_pixel_count(ifd.imagelength, ifd.imagewidth)
+        check_pixel_count(ifd.imagelength, ifd.imagewidth, limit=MAX_PAGE_PIXELS)
         if ifd.dtype is None or ifd.dtype.kind not in "buif":
             raise ValueError(f"its pixels are {ifd.dtype or 'unknown'}, not real numbers")
         if ifd.size > 4 * MAX_PIXELS:  # a directory is decoded whole, with all its bands and planes

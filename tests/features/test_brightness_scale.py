@@ -89,3 +89,21 @@ def test_one_training_image_on_another_scale_does_not_decide():
         BoxCountingFeatures().fit_transform([*FORMS["levels"][:3], *FORMS["fractions"][3:]]),
         EXPECTED,
     )
+
+
+@pytest.mark.parametrize("white", [255, 1023])
+def test_training_on_few_bits_in_uint16_asks_for_the_range(white):
+    narrow = np.rint(IMAGES * (white / 255)).astype(np.uint16)
+    for given in (narrow, narrow[:1], [IMAGES[0], narrow[0]]):
+        with pytest.raises(ValueError, match="data_range"):
+            BoxCountingFeatures().fit(given)
+    assert_allclose(
+        BoxCountingFeatures(data_range=white).fit_transform(narrow), EXPECTED, atol=0.03
+    )
+
+
+def test_one_dark_frame_or_a_dark_stretched_set_is_no_fault():
+    BoxCountingFeatures().fit([IMAGES[0].astype(np.uint16), *FORMS["uint16"][1:]])
+    dark = IMAGES // 64
+    found = BoxCountingFeatures().fit_transform(dark.astype(np.uint16) * 257)
+    assert_array_equal(found, BoxCountingFeatures().fit_transform(dark))

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skfractal import DetrendedFluctuations
+from skfractal import DetrendedFluctuations, NoScalingWarning
 from skfractal.datasets import make_fbm_surface
 
 Q = [-4, -1, 0, 0.5, 2, 5]
@@ -184,3 +184,26 @@ def test_a_row_does_not_depend_on_its_batch_mates():
 def test_what_cannot_be_measured_is_named(parameters, data, cause):
     with pytest.raises(ValueError, match=cause):
         DetrendedFluctuations(**{"ndim": 1, **parameters}).fit_transform([data])
+
+
+def sine(n_periods):
+    return np.sin(np.linspace(0, 2 * np.pi * n_periods, len(NOISE)))
+
+
+@pytest.mark.parametrize("n_periods", [1, 5, 40])
+def test_noise_on_a_slow_wave_is_warned_of_even_from_the_cache(n_periods):
+    dfa = DetrendedFluctuations(q=[-2, 3], ndim=1)
+    for _ in range(2):
+        with pytest.warns(NoScalingWarning, match="no line for 1 of the 2 .* item 1"):
+            assert dfa.fit_transform([NOISE, NOISE + 5 * sine(n_periods)]).shape == (2, 2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_signals_that_scale_are_not_warned_of():
+    heavy_tails = np.random.default_rng(0).standard_t(2, len(NOISE))
+    cascade = reduce(np.kron, [np.array([0.25, 0.75])] * 15)
+    for length in (300, 4096, len(NOISE)):
+        signals = [NOISE, NOISE.cumsum(), heavy_tails, heavy_tails.cumsum(), cascade]
+        DetrendedFluctuations(ndim=1).fit_transform([signal[:length] for signal in signals])
+    DetrendedFluctuations(ndim=1).fit_transform([NOISE > 2.5])
+    DetrendedFluctuations(ndim=1, output="log_fluctuations").fit_transform([NOISE + 5 * sine(5)])

@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from samples import images
+from samples import NOISE, images
 
 from skfractal import Lacunarity
 
@@ -21,3 +21,10 @@ def test_random_binary_noise_has_its_binomial_lacunarity():
 
 def test_one_window_as_large_as_the_image():
     assert Lacunarity(r=9).fit_transform([np.eye(9) * 1e200]) == 1
+
+
+def test_large_windows_of_16_bits_overflow_nothing():
+    image = 60000 + NOISE.astype(np.uint16).repeat(2, axis=0)[:260]
+    windows = [image[y : y + 256].sum(dtype=float) for y in range(5)]
+    expected = np.mean(np.square(windows)) / np.mean(windows) ** 2
+    assert_allclose(Lacunarity(r=256).fit_transform([image]), expected, rtol=1e-12)

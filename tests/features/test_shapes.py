@@ -17,6 +17,7 @@ from skfractal import (
     GeneralizedDimensions,
     Lacunarity,
     MultifractalFluctuations,
+    Picture,
     SingularitySpectrum,
 )
 
@@ -185,3 +186,12 @@ def test_an_empty_patch_is_named_among_many(extractor):
     patches[3, 9:] = patches[3, :, 9:] = patches[77] = False
     with pytest.raises(ValueError, match="Image 77"):
         extractor.fit_transform(patches)
+
+
+@pytest.mark.parametrize("colour", [1, [1, 0, 0]])
+def test_a_resampled_mask_is_the_same_shape_with_a_stray_pixel(colour):
+    clean = np.multiply.outer(GASKET * 255, colour).astype(np.uint8)
+    spoilt = clean.copy()
+    spoilt[200, 200] = 3
+    pictures = [Picture(image, pixel_size=1.0) for image in (clean, spoilt)]
+    assert_allclose(*Lacunarity(pixel_size=1.7).fit_transform(pictures))
