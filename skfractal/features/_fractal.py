@@ -101,7 +101,8 @@ class FractalFeatures(FeatureExtractor):
     hot_pixels : {"mend", "keep"}, default="mend"
         Whether a lone pixel outside the image's ordinary range is measured as the median of its
         neighbours, and counted in a column of its own. :func:`~skfractal.inspection.find_repairs`
-        shows which these are.
+        shows which these are. "mend" also rids a mask of the ripples that JPEG leaves on it, and
+        "keep" measures every pixel as it is.
     {base_parameters}
 
     Attributes

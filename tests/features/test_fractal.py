@@ -1,7 +1,10 @@
+import io
+
 import naive_measures
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from samples import NOISE
 from scipy.linalg import logm
 from scipy.ndimage import gaussian_filter
@@ -11,6 +14,7 @@ from skfractal import FractalClassifier, FractalFeatures, clear_cache
 from skfractal._images.stacking import stack_of_one
 from skfractal._kernels.texture import scan
 from skfractal.datasets import make_fbm_surface
+from skfractal.features._base import changed_copy
 
 
 def texture(side, seed=0):
@@ -164,6 +168,7 @@ def test_hot_pixels_are_learnt_when_they_are_the_class(value, count):
     assert FractalClassifier().fit(X[:40], y[:40]).score(X[40:], y[40:]) >= 0.95
 
 
+@pytest.mark.filterwarnings("ignore::skfractal.UnfamiliarImageWarning")
 def test_hot_pixels_change_no_label_when_they_are_not():
     images = dim_photographs(80)
     model = FractalClassifier().fit(images[:40], np.arange(40) % 2)
@@ -178,6 +183,31 @@ def test_no_number_of_hot_pixels_is_a_cliff():
     rows = FractalFeatures(extended=True).fit_transform(series)
     steps = np.linalg.norm(np.diff(rows, axis=0), axis=1)
     assert steps.max() < 0.3 * np.linalg.norm(rows[-1] - rows[0])
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), 1 / 255])
+def test_a_mask_saved_as_jpeg_is_the_mask(scale):
+    mask, file = np.uint8(255 * (gaussian_filter(data.gravel()[:96, :96], 2) > 125)), io.BytesIO()
+    Image.fromarray(mask).save(file, "JPEG", quality=95)
+    images = np.array([mask, Image.open(file), mask, data.gravel()[:96, :96] // 99]) * scale
+    images[2, 40, 40] = 128 * scale
+    extractor = FractalFeatures(extended=True, brightness=True)
+    clean, rippled, with_a_stray, grey = extractor.fit_transform(images)
+    assert_array_equal(rippled, clean)
+    assert abs(with_a_stray - clean).max() > 1e-3
+    clear_cache()
+    assert_array_equal(grey, extractor.transform(images[3:])[0])
+    clean, rippled = FractalFeatures(hot_pixels="keep").fit_transform(images[:2])
+    assert abs(rippled - clean).max() > 0.1
+
+
+def test_no_brightness_of_one_pixel_is_a_cliff():
+    series = np.array([dim_photographs(1)[0]] * 100)
+    series[:, 40, 40] = np.arange(120, 220)  # from inside the ordinary range to well outside it
+    extractor = FractalFeatures(extended=True).fit(series)
+    steps = abs(np.diff(extractor.transform(series), axis=0)).max(axis=1)
+    sharp = np.diff(changed_copy(extractor, _repair="sharp").transform(series), axis=0)
+    assert steps.max() < abs(sharp).max() / 3
 
 
 def test_the_repair_can_be_seen_and_switched_off():

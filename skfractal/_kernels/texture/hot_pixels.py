@@ -7,6 +7,7 @@ import numpy as np
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.blocks import BLOCK, MARGIN
 from skfractal._kernels.texture.surfaces import Level
+from skfractal._kernels.two_tones import clean_shapes
 
 Ramp = tuple[float, float]
 """Where a condition starts to hold, and where it holds in full."""
@@ -16,6 +17,7 @@ Places = tuple[np.ndarray, ...]
 _STEPS = np.array([[-1], [0], [1]])
 _LEAST_RUNS, _RUN_LENGTH = 16, 2048
 _WIDENING = 2.0001
+_RIPPLE = 0.25  # as a share of the contrast
 
 
 class Repair(NamedTuple):
@@ -33,12 +35,14 @@ class Repair(NamedTuple):
     """The share of lines that are not flat. On a flat ground, the lone pixels are the picture."""
     by_band: bool
     """Whether each band is searched by itself, rather than mended where the brightness is."""
+    ripples: bool
+    """Whether a shape on black is rid of its ripples first."""
 
 
 REPAIRS = {
-    "gradual": Repair(True, (1 / 16, 1 / 4), (0.001, 0.1), (0.2, 0.4), (0.25, 0.5), False),
+    "gradual": Repair(True, (1 / 16, 1 / 4), (0.001, 0.1), (0.2, 0.4), (0.25, 0.5), False, True),
     # The odd digits keep whole numbers off the limits, where rounding would decide.
-    "sharp": Repair(False, (1 / 16, 1 / 16), (0.05001,) * 2, (0.40001,) * 2, (0, 0), True),
+    "sharp": Repair(False, (1 / 16, 1 / 16), (0.05001,) * 2, (0.40001,) * 2, (0, 0), True, False),
 }
 
 
@@ -99,6 +103,20 @@ def find_hot_pixels(grey: Stack, repair: Repair | None) -> HotPixels:
     return HotPixels(
         tuple(at[kept] for at in places), np.copysign(shares, above)[kept], values[kept]
     )
+
+
+def without_ripples(grey: Stack) -> Stack:
+    """Smooth away the ripples that JPEG leaves on a shape on black. Its stray pixels stay."""
+    if grey.pixels.min(axis=(1, 2)).all():  # none has any black
+        return grey
+    cleaned, is_shape = clean_shapes(grey)
+    if cleaned is grey:
+        return grey
+    white = grey.pixels.max(axis=(1, 2), keepdims=True)
+    tones = white * (cleaned.pixels > 0)
+    ripples = np.maximum(tones, grey.pixels) - np.minimum(tones, grey.pixels)
+    is_ripple = ripples < white * _RIPPLE * is_shape[:, np.newaxis, np.newaxis]
+    return grey._replace(pixels=np.where(is_ripple, tones, grey.pixels))
 
 
 def mended_range(stack: Stack, hot: HotPixels = _NONE) -> np.ndarray:

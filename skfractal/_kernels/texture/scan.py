@@ -41,6 +41,8 @@ class Mended:
             usual = f"where the training images have {settings.n_bands}"
             raise ValueError(f"it has {stack.n_bands} bands, {usual}")
         repair = hot_pixels.REPAIRS[settings.repair] if settings.repair else None
+        if repair and repair.ripples and stack.n_bands == 1:
+            self._grey = hot_pixels.without_ripples(self._grey)
         self.hot = hot_pixels.find_hot_pixels(self._grey, repair)
         self.stretch = Stretch.between(*hot_pixels.mended_range(self._grey, self.hot))
         if settings.n_bands > 1:
