@@ -1,16 +1,15 @@
-"""Measure fit_scaling on data whose dimension is known, on a real fault, and beside its peers.
+"""Measure fit_scaling on data whose dimension is known, and beside its peers.
 
-python benchmarks/known_dimensions.py errors | coverage | shapes | speed [DATA_DIR] | fault DATA_DIR
+python benchmarks/known_dimensions.py errors | coverage | shapes | impostors | speed [DATA_DIR]
 """
 
 import sys
 import tracemalloc
 import warnings
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
-from harness import PAPER_SHAPE, micrographs, ms, print_header, print_row, released, side_by_side
+from harness import PAPER_SHAPE, micrographs, ms, print_header, print_row, side_by_side
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
@@ -78,22 +77,24 @@ def errors(n=20):
 
 
 def coverage(n=300):
-    print_header("data", "generator", "clean", "2.5% noise", "10% noise")
+    print_header("data", "generator", "clean", "2.5% noise", "10% noise", "least share that scales")
     for name, generate, shape in [
         ("circulant", circulant_profiles, (10_000,)),
         ("Cholesky", cholesky_fields, (1500,)),
         ("Stein", stein_surfaces, (200, 200)),
         ("Cholesky", cholesky_fields, (48, 64)),
     ]:
-        rates = []
+        rates, scaling = [], []
         for hurst in (0.2, 0.5, 0.8):
             samples, truth = generate(n, shape, hurst), len(shape) + 1 - hurst
             for share in (0, 0.025, 0.1):
-                low, high = np.transpose(
-                    [sf.fit_scaling(noisy(z, share)).interval for z in samples]
-                )
+                fits = [sf.fit_scaling(noisy(z, share)) for z in samples]
+                low, high = np.transpose([fit.interval for fit in fits if fit.is_scaling])
                 rates.append(f"{100 * np.mean((low <= truth) & (truth <= high)):.0f}")
-        print_row(" × ".join(map(str, shape)), name, *(", ".join(rates[i::3]) for i in range(3)))
+                scaling.append(len(low) / n)
+        least = (f"{100 * min(scaling[i::3]):.0f}" for i in range(3))
+        cells = (", ".join(rates[i::3]) for i in range(3))
+        print_row(" × ".join(map(str, shape)), name, *cells, ", ".join(least))
 
 
 def snowflake(side, angle, **style):
@@ -138,16 +139,38 @@ def shapes(n=10):
         print_row(name, f"{truth:.3f}", f"{wrong.mean():+.2f}", f"{np.abs(wrong).max():.2f}")
 
 
-def fault(data):
-    heights = np.ma.masked_invalid(np.load(Path(data) / "fault" / "corona_heights.npy"))
-    print_header("direction", "H", "dimension", "interval", "range, mm", "noise, mm")
-    for name, axis in (("along the slip", 1), ("across it", 0)):
-        fit = sf.fit_scaling(heights * 1e3, 5.686, axis=axis)
-        spans = (
-            "{:.2f} to {:.2f}".format(*fit.interval),
-            "{:.0f} to {:.0f}".format(*fit.scale_range),
-        )
-        print_row(name, f"{fit.hurst:.2f}", f"{fit.dimension:.2f}", *spans, f"{fit.noise:.1f}")
+def impostors(n=10):
+    """Count how often things that are no fractals are said to scale, with a fractional dimension."""
+    t, (y, x) = np.arange(4096), np.indices((256, 256)) - 128.0
+
+    def hills(least, most):
+        z = ndimage.gaussian_filter(RNG.normal(size=x.shape), RNG.uniform(least, most))
+        return z / z.std()
+
+    def discs():
+        centres = np.zeros((512, 512), bool)
+        centres[tuple(RNG.integers(0, 512, (2, RNG.integers(20, 600))))] = True
+        return ndimage.distance_transform_edt(~centres) < RNG.uniform(2, 14)
+
+    def faintly_noisy(z):
+        return noisy(1.0 * z, RNG.uniform(0.005, 0.1))
+
+    print_header("data", f"called fractal, of {n}")
+    for name, kind, make in [
+        ("square waves", "heights", lambda: faintly_noisy(t // RNG.integers(4, 200) % 2)),
+        ("sawtooth waves", "heights", lambda: faintly_noisy(t % RNG.integers(8, 400))),
+        ("sines", "heights", lambda: faintly_noisy(np.sin(t / RNG.uniform(1, 60)))),
+        ("terraces", "heights", lambda: faintly_noisy(np.floor(hills(10, 40)))),
+        ("one step", "heights", lambda: faintly_noisy(x + RNG.normal() * y > 0)),
+        ("grains of one size", "heights", lambda: faintly_noisy(hills(0.7, 10))),
+        ("discs, as heights", "heights", lambda: faintly_noisy(discs())),
+        ("discs", "shape", discs),
+        ("outlines of discs", "outline", discs),
+        ("blobs of one size", "shape", lambda: hills(2, 20) > 0),
+        ("outlines of blobs", "outline", lambda: hills(2, 20) > 0),
+    ]:
+        fits = [sf.fit_scaling(make(), kind=kind) for _ in range(n)]
+        print_row(name, sum(f.is_scaling and 0.1 < f.dimension % 1 < 0.9 for f in fits))
 
 
 def speed(data=None):
@@ -157,13 +180,12 @@ def speed(data=None):
     from FreeAeonFractal.FAImageFD import CFAImageFD
 
     cv2.setNumThreads(1)
-    print_header("job", "skfractal, ms", "fastest peer", "peer, ms", "ratio", "0.1.0, ms")
+    print_header("job", "skfractal, ms", "fastest peer", "peer, ms", "ratio")
 
-    def compare(job, peers, inputs, has_past=True):
-        past = [released().fractal_dimension] * has_past
-        ours, *times = side_by_side([sf.fractal_dimension, *peers.values(), *past], inputs)
-        time, name = min(zip(times, peers, strict=False))
-        print_row(job, ms(ours), name, ms(time), f"{time / ours:.1f}×", ms(times[-1]) * has_past)
+    def compare(job, peers, inputs):
+        ours, *times = side_by_side([sf.fractal_dimension, *peers.values()], inputs)
+        time, name = min(zip(times, peers, strict=True))
+        print_row(job, ms(ours), name, ms(time), f"{time / ours:.1f}×")
 
     for shape, n in ((PAPER_SHAPE, 10), ((64, 64), 100)):
         images, size = list(micrographs(n, shape, data)), "{} × {}".format(*shape)
@@ -175,7 +197,7 @@ def speed(data=None):
         peer = {"FreeAeon": lambda s: CFAImageFD(s.view("u1"), with_progress=False).get_bc_fd()}
         compare(f"shape, {size}", peer, [image > np.median(image) for image in images])
     profiles = list(circulant_profiles(16, (131_072,), 0.5).copy())
-    compare("profile, 131,072", {"antropy": antropy.higuchi_fd}, profiles, has_past=False)
+    compare("profile, 131,072", {"antropy": antropy.higuchi_fd}, profiles)
 
     sponge = reduce(np.kron, [MENGER_CELL] * 5).repeat(2, 0).repeat(2, 1).repeat(2, 2)
     volume = np.pad(sponge, 13)
@@ -195,7 +217,7 @@ def speed(data=None):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sf.NoScalingWarning)
-    parts = {part.__name__: part for part in (errors, coverage, shapes, speed, fault)}
+    parts = {part.__name__: part for part in (errors, coverage, shapes, impostors, speed)}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     parts[sys.argv[1]](*sys.argv[2:])

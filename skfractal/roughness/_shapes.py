@@ -1,212 +1,205 @@
-"""The box dimension of a shape or of its outline, in one to three dimensions."""
+"""The box dimension of a shape or of its outline, in one to three dimensions.
 
-from math import inf, isnan, nan, sqrt
+Boxes are counted at every offset of their grid, so where the shape lies and which way it faces do
+not matter. Dilated by a box of side r, a fractal drawn with lines of width w has an area that goes
+as (r + w) ** (ndim − D). Where that law does not hold, the dimension is the plain slope.
+"""
+
+from collections.abc import Collection
+from functools import lru_cache, reduce
+from math import exp, log, log2, nan
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from skfractal._kernels.occupied import shape_bounds
-from skfractal._kernels.roughness.covers import VISIBLE, Cover, cover
-from skfractal._kernels.roughness.neighbours import (
-    clear_lone_pixels,
-    count_lone_pixels,
-    trace_outline,
-)
-from skfractal._kernels.roughness.power_law import EXPONENT, find_power_law, points_within
-from skfractal._kernels.stack import frozen
+from skfractal._kernels.roughness import gliding_boxes, power_law
+from skfractal._kernels.roughness.gliding_boxes import Bitmap, dilate, find_strays, pack, unpack
+from skfractal._kernels.roughness.power_law import NO_WIDTH, SCALES, fit_lines, ramp
+from skfractal._kernels.stack import Stack
 from skfractal.roughness._result import ScalingFit
 
-_MOST_STRAYS = 0.1
-"""If more of a shape than this is lone pixels, it is a dust, and they belong to it."""
-_LEAST_REMOTE = 0.4
-"""If fewer lone pixels than this are far from all else, they are the islands of a rough coast."""
-_CLEARLY_FEWER = 0.05
-_STEP_ERROR = 0.01
-_MOST_BEND = 0.3
-_POINT_PRICES = (10.0, 8.0)
-"""Pixels distort the smallest boxes, so the largest are not given up as readily as long lags."""
+_WIDTHS = 2 * 2 ** (np.arange(-8, 41) / 8) - 2
+"""From −1, for a line that cuts every corner, through 0 to 62 pixels."""
+_N_PLAIN_SIZES = 12
+"""The plain slope is from 2 to 64 pixels."""
+_LEAST_LENGTH = 36
+"""Shorter shapes get the boxes of one so long."""
 
 
-class _Line(NamedTuple):
-    """A fit to the box counts ``start:stop``."""
+class _Counts(NamedTuple):
+    """Box counts, and the curve that was fitted to those in ``span``."""
 
-    start: int
-    stop: int
-    slope: float
-    error: float
-    """Half of the slope's 95% interval, or NaN if the counts do not scale."""
+    sizes: np.ndarray
+    counts: np.ndarray
     fitted: np.ndarray
+    span: slice
+    slope: float
+    holds: bool = True
+    width: float = 0.0
+    is_exact: bool = False
 
 
 def fit_shape(
-    shape: np.ndarray,
-    visible: np.ndarray | None,
-    *,
+    stack: Stack,
     outline: bool,
     size_range: tuple[float, float] | None,
-    correct: bool,
+    corrections: Collection[str],
 ) -> ScalingFit:
-    """Fit a shape of 0 and 1, in pixels. It is overwritten, to save memory, if it is writable."""
-    ndim = shape.ndim
-    marks = shape[(np.newaxis,) * (3 - ndim)]
-    n_strays = 0
-    if correct and ndim > 1:
-        marks, n_strays = _without_strays(marks, outline)
-    if outline:
-        marks = _writable(marks)
-        if correct and ndim > 1:
-            marks ^= 1  # pinholes are strays too, and swapping the sides keeps the outline
-            n_strays += _without_strays(marks, outline)[1]
-        trace_outline(marks, visible)
-    (bounds,) = shape_bounds(frozen(marks)[np.newaxis])
-    if not bounds.any():
-        raise ValueError(
-            "shape and background never meet, so there is no outline"
-            if outline
-            else "no pixel is on the chosen side of the threshold, so there is no shape"
-        )
-    if visible is not None:
-        marks, inside = _writable(marks), tuple(map(slice, *bounds))
-        marks[inside] |= (visible.reshape(marks.shape)[inside] | marks[inside]) * VISIBLE
+    """Fit a stack of one shape, in pixels."""
+    shape = stack.pixels[0]
+    wanted = max(max(*shape.shape, _LEAST_LENGTH) // 4, size_range[1] if size_range else 0)
+    largest = int(min(wanted, 2 * min(shape.shape)))  # room to grow is paid for on every axis
+    bitmap, region = pack(shape, largest + 2), None
+    if stack.visible is not None or outline:
+        visible = np.broadcast_to(True, shape.shape) if stack.visible is None else stack.visible[0]
+        region = pack(visible, largest + 2)
 
-    halves, thirds = (cover(marks, bounds, base, visible is not None) for base in (2, 3))
-    boxes = thirds if _is_tighter(thirds, halves) else halves
-    line = _straight_stretch(boxes, size_range)
-    if correct and boxes is halves and line.start > 0 and not size_range:
-        line = _allow_for_width(boxes, ndim) or line
-    start, stop, slope, error, fitted = line
+    def count(words: np.ndarray) -> _Counts:
+        marks, seen = Bitmap(words, bitmap.strides), region
+        if outline and region is not None:
+            marks, seen = _trace_outline(marks, region), _corners(region)
+        bounds = np.empty((2, shape.ndim), np.int64)
+        gliding_boxes.find_bounds(*marks, bounds)
+        if bounds[1, 0] <= 0:
+            raise ValueError(
+                "shape and background never meet, so there is no outline"
+                if outline
+                else "no pixel is on the chosen side of the threshold, so there is no shape"
+            )
+        seen = None if stack.visible is None else seen
+        return _count(marks, seen, bounds, largest, size_range, "width" in corrections)
+
+    # Each stray needs a box of every size, so a few would outnumber the large boxes. But where
+    # they are much of the shape, it is a dust, and they belong to it.
+    n_strays, dust = 0, 1.0
+    if "strays" in corrections and shape.ndim > 1:
+        strays, n_strays, n_pixels = find_strays(*bitmap)
+        if outline and region is not None:
+            pinholes, n_pinholes, _ = find_strays(region.words ^ bitmap.words, bitmap.strides)
+            strays, n_strays = strays | pinholes, n_strays + n_pinholes
+        dust = ramp(n_strays / max(n_pixels, 1), 0.1, 0.25) if n_strays else 1.0
+    found = count(bitmap.words ^ strays if dust < 1 else bitmap.words)
+    if 0 < dust < 1:
+        slope = found.slope + dust * (count(bitmap.words).slope - found.slope)
+        found = found._replace(slope=slope, holds=False, is_exact=False)
+
     # Exact counts should not differ from an exact dimension by the rounding of logarithms.
-    dimension = min(max(round(-slope, 12), 0.0), float(ndim)) + 0.0  # never −0.0
+    dimension = min(max(round(-found.slope, 9), 0.0), float(shape.ndim)) + 0.0  # never −0.0
+    low, high = float(found.sizes[found.span.start]), float(found.sizes[found.span.stop - 1])
     return ScalingFit(
         dimension=dimension,
-        interval=(max(dimension - error, 0.0), min(dimension + error, float(ndim))),
+        interval=(dimension, dimension) if found.is_exact else (nan, nan),
         hurst=nan,
-        scale_range=(float(boxes.sizes[start]), float(boxes.sizes[stop - 1])),
-        verdict="no scaling" if isnan(error) else "scales",
+        scale_range=(low, high),
+        verdict="scales" if found.holds and high >= 4 * low else "no scaling",
         kind="outline" if outline else "shape",
-        scales=boxes.sizes,
-        values=boxes.counts,
-        fitted=fitted,
-        slope=slope,
-        n_strays=n_strays,
+        scales=found.sizes,
+        values=found.counts,
+        fitted=found.fitted,
+        slope=found.slope,
+        n_strays=n_strays if dust < 1 else 0,
+        errors=0 * found.counts if found.is_exact else found.counts**-0.5,
+        width=round(found.width, 2) + 0.0,
     )
 
 
-def _writable(marks: np.ndarray) -> np.ndarray:
-    return marks if marks.flags.writeable else marks.copy()
+def _corners(bitmap: Bitmap) -> Bitmap:
+    """Mark the corners of the marked pixels."""
+    return Bitmap(dilate(*bitmap, SCALES[:2], np.empty(2)), bitmap.strides)
 
 
-def _without_strays(shape: np.ndarray, outline: bool) -> tuple[np.ndarray, int]:
-    """Each lone pixel needs a box of every size, so a few would outnumber the large boxes."""
-    n_pixels = np.count_nonzero(shape)
-    if not outline and _is_large_and_dense(shape, int(n_pixels)):
-        return shape, 0
-    n_lone = count_lone_pixels(shape)
-    if not n_lone or n_lone > _MOST_STRAYS * n_pixels:
-        return shape, 0
-    if outline and count_lone_pixels(_joined_by_fours(shape)) < _LEAST_REMOTE * n_lone:
-        return shape, 0
-    shape = _writable(shape)
-    clear_lone_pixels(shape)
-    return shape, n_lone
+def _trace_outline(shape: Bitmap, region: Bitmap) -> Bitmap:
+    """Mark the corners between pixels at which shape and background meet.
 
-
-def _is_large_and_dense(shape: np.ndarray, n_pixels: int) -> bool:
-    """Such a shape needs so many boxes that strays make no difference."""
-    if n_pixels < 2**18:
-        return False
-    ((starts, stops),) = shape_bounds(frozen(shape)[np.newaxis])
-    return bool(n_pixels > 0.4 * np.prod(stops - starts))
-
-
-def _joined_by_fours(shape: np.ndarray) -> np.ndarray:
-    """Join the pixels four at a time along each axis."""
-    for axis in range(3):
-        layers = np.moveaxis(shape, axis, 0)
-        joined = layers[::4].copy(order="K")
-        for offset in (1, 2, 3):
-            joined[: len(layers[offset::4])] |= layers[offset::4]
-        shape = np.moveaxis(joined, 0, axis)
-    return shape
-
-
-def _is_tighter(thirds: Cover, halves: Cover) -> bool:
-    """Tell whether sizes 3 and 9 need clearly fewer boxes, as for a shape that is built on them."""
-    sizes, counts = np.log([[*halves.sizes, max(halves.length, 3)], [*halves.counts, 1]])
-    expected = np.interp(np.log(thirds.sizes), sizes, counts)
-    savings = (expected - np.log(thirds.counts))[1:3]
-    return bool(savings.mean() > _CLEARLY_FEWER)
-
-
-def _straight_stretch(boxes: Cover, size_range: tuple[float, float] | None) -> _Line:
-    """Find where the counts are straight; if nowhere, take the plain slope from 2 to 32 pixels."""
-    sizes, counts = boxes.sizes, boxes.counts
-    if size_range:  # sizes are a little under the powers that users know them by
-        within = points_within(sizes, (size_range[0] / 1.25, size_range[1]))
-    else:
-        within = _usable(boxes)
-    errors = _step_variances(boxes).cumsum()
-    covariance = np.minimum.outer(errors, errors)
-    law = find_power_law(
-        sizes, counts, covariance, within=within, search=not size_range, point_prices=_POINT_PRICES
-    )
-    part = slice(law.start, law.stop)
-    slopes = np.diff(np.log(counts[part])) / np.diff(np.log(sizes[part]))
-    n, error = len(slopes), nan
-    if n > 1 and slopes.max() - slopes.min() <= _MOST_BEND:
-        deviations = slopes - law.parameters[EXPONENT]
-        error = float(stdtrit(n - 1, 0.975)) * sqrt(deviations @ deviations / (n * (n - 1)))
-    elif n == 1 and (size_range or len(sizes) == 2):
-        error = inf
-    elif not size_range:
-        plain = int(len(sizes) > 2), min(len(sizes), 6)
-        law = find_power_law(sizes, counts, 0 * covariance, within=plain, search=False)
-    return _Line(law.start, law.stop, float(law.parameters[EXPONENT]), error, np.exp(law.fitted))
-
-
-def _allow_for_width(boxes: Cover, ndim: int) -> _Line | None:
-    """Fit ln N = a − D ln r + w / r from 2 pixels up, if that explains why the counts bend.
-
-    A drawn line is too thick, or where it cuts corners too thin, by a part of a pixel or by
-    several. That share of the count falls as 1 / r, too slowly to be left behind.
+    Unlike a ring of border pixels, these corners are hit by as many boxes as the true edge is, at
+    every size. The frame of the image and the edge of a mask are no outline.
     """
-    start, stop = _usable(boxes)
-    if start > 1 or stop < 5:
-        return None
-    if stop > 5 and boxes.sizes[stop - 1] > boxes.length / 16:
-        stop -= 1  # the shape's own ends would pass for a part of the bend
-    terms = np.column_stack([np.log(boxes.sizes), 1 / boxes.sizes])
-    weights = _step_variances(boxes)[2:stop] ** -0.5
-    design = np.diff(terms[1:stop], axis=0) * weights[:, np.newaxis]
-    steps = np.diff(np.log(boxes.counts[1:stop])) * weights
-    inverse = np.linalg.inv(design.T @ design)
-    solution = inverse @ design.T @ steps
-    misfit = np.square(steps - design @ solution).sum() / (stop - 4)
-    last_slope = steps[-1] / design[-1, 0]
-    if (
-        misfit > 2
-        or not 0 <= -solution[0] <= ndim
-        or abs(solution[0] - last_slope) > _MOST_BEND / 2
+    background = Bitmap(region.words ^ shape.words, shape.strides)
+    return Bitmap(_corners(shape).words & _corners(background).words, shape.strides)
+
+
+def _count(
+    bitmap: Bitmap,
+    region: Bitmap | None,
+    bounds: np.ndarray,
+    largest: int,
+    size_range: tuple[float, float] | None,
+    with_width: bool,
+) -> _Counts:
+    """Count boxes at every offset, and fit the counts."""
+    ndim, length = len(bitmap.strides), max(*bounds[1].tolist(), _LEAST_LENGTH)
+    sizes = power_law.scales_up_to(largest if size_range else min(largest, (length - 1) // 4))
+    areas, seen = np.empty(len(sizes)), np.zeros(len(sizes))
+    dilate(*bitmap, sizes, areas)
+    if exact := _count_on_own_grid(bitmap, bounds, areas.item(0), size_range):
+        return exact
+    if region is not None:
+        dilate(*pack(unpack(region, *bounds), largest), sizes, seen)
+    solidity = ramp(log2(areas[1] / areas[0]), 0.1, 0.02)
+    gliding_boxes.allow_for_edges(sizes, bounds[1], solidity, areas, seen)
+
+    scales = sizes.astype(np.float64)
+    span, plain_span = slice(1, len(sizes)), slice(1, min(len(sizes), _N_PLAIN_SIZES))
+    weights = np.minimum(length / 12 / scales - 1 / 3, 1)  # boxes near the shape's size fade out
+    if size_range:
+        span = plain_span = power_law.scales_within(sizes, size_range)
+        weights, with_width = np.ones(len(sizes)), False
+    widths = _WIDTHS if with_width else NO_WIDTH
+    growth, intercept, width, residual = fit_lines(sizes[span], areas[span], weights[span], widths)
+    plain = fit_lines(sizes[plain_span], areas[plain_span], weights[plain_span], NO_WIDTH)
+    # The counts of a nearly solid shape cannot bend much, so they must bend less to scale.
+    tolerance = min(0.008 + 0.04 * max(growth, 0), 0.03)
+    trust = ramp(residual / tolerance, 1.5, 0.75) * ramp(width / length, 0.025, 0.015)
+    slope = plain[0] + trust * (growth - plain[0]) - ndim
+    if trust < 0.5:
+        span, (growth, intercept, width, _) = plain_span, plain
+    fitted = exp(intercept) * np.maximum(scales + width, 0.1) ** growth
+    holds, stop = trust >= 0.5 or slope < 0.05 - ndim, span.stop
+    while (
+        holds and not size_range and stop > 3 and abs(areas[stop - 1] / fitted[stop - 1] - 1) > 0.05
     ):
-        return None
-    curve = terms @ solution
-    fitted = boxes.counts[1] * np.exp(curve - curve[1])
-    return _Line(1, stop, float(solution[0]), 1.96 * sqrt(inverse[0, 0] * max(misfit, 1)), fitted)
-
-
-def _step_variances(boxes: Cover) -> np.ndarray:
-    """Each count is made from the one before, and adds about this much to the error of ln N."""
-    return _STEP_ERROR**2 + 0.05 / boxes.counts
-
-
-def _usable(boxes: Cover) -> tuple[int, int]:
-    """Leave out boxes that hold single points, that are all hit, or that near the shape's size."""
-    sizes, counts, is_full, length = boxes
-    stop = len(sizes)
-    while stop > 4 and sizes[stop - 1] > length / 8:
         stop -= 1
-    if is_full[:stop].any() and not is_full[:3].any():
-        stop = int(is_full.argmax()) + 1
-    start = int((counts[1:] < 0.8 * counts[:-1]).argmax())
-    return min(start, stop - 2), stop
+    boxes = scales**ndim
+    return _Counts(
+        scales, areas / boxes, fitted / boxes, slice(span.start, stop), slope, holds, width
+    )
+
+
+def _count_on_own_grid(
+    bitmap: Bitmap, bounds: np.ndarray, n_pixels: float, size_range: tuple[float, float] | None
+) -> _Counts | None:
+    """Fit a shape that is made of smaller copies of itself on a grid, such as Sierpinski's carpet.
+
+    That grid gives its dimension exactly, where an average over offsets is off by hundredths.
+    """
+    sides = [side for side in bounds[1].tolist() if side > 1]
+    for base, depth in _subdivisions(sides[0]) if len(set(sides)) == 1 else ():
+        finest = sides[0] // base**depth
+        n_cells = n_pixels / finest ** len(sides)
+        n_copies = round(n_cells ** (1 / depth))
+        if not 1 < n_copies < base ** len(sides) or abs(n_copies**depth / n_cells - 1) > 0.02:
+            continue
+        cells, counts = unpack(bitmap, *bounds), np.empty(depth)
+        for level in range(depth):
+            cells = _join(cells, base if level else finest)
+            counts[level] = np.count_nonzero(cells)
+        sizes, fitted = finest * base ** np.arange(depth), n_copies ** np.arange(depth, 0, -1.0)
+        if np.allclose(counts[:3], fitted[:3], rtol=0.03):
+            span = power_law.scales_within(sizes, size_range) if size_range else slice(0, depth)
+            return _Counts(1.0 * sizes, counts, fitted, span, -log(n_copies, base), is_exact=True)
+    return None
+
+
+@lru_cache(maxsize=256)
+def _subdivisions(side: int) -> list[tuple[int, int]]:
+    """Return each way to divide a side evenly into ``base`` parts, ``depth`` times over."""
+    depths = range(side.bit_length(), 2, -1)
+    return [(base, depth) for base in (2, 3, 4, 5) for depth in depths if side % base**depth == 0]
+
+
+def _join(cells: np.ndarray, step: int) -> np.ndarray:
+    """Join the cells ``step`` at a time along each axis that has more than one."""
+    for axis, side in enumerate(cells.shape):
+        layers = [np.moveaxis(cells, axis, 0)[i::step] for i in range(min(step, side))]
+        cells = np.moveaxis(reduce(np.bitwise_or, layers), 0, axis)
+    return cells

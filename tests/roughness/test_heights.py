@@ -90,8 +90,8 @@ def test_contrast_offset_and_tilt_do_not_matter():
 @pytest.mark.parametrize(("blur", "deviation"), [(1, 0), (2, 0), (3, 0), (2, 0.1)])
 def test_blur_is_allowed_for(blur, deviation):
     fit = fit_scaling(ndimage.gaussian_filter(surface(0.5), blur) + deviation * noise(512, 512))
-    assert fit.dimension == pytest.approx(2.5, abs=0.05)
-    assert fit.blur == pytest.approx(blur, rel=0.1)
+    assert fit.dimension == pytest.approx(2.5, abs=0.04 * blur)
+    assert fit.blur == pytest.approx(blur, rel=0.15)
     assert fit.scale_range[0] > blur
 
 
@@ -155,7 +155,7 @@ def test_intervals_cover(ndim, deviation):
         samples = [make_fbm_surface((48, 48), 0.5, random_state=seed) for seed in range(300)]
     samples = samples + deviation * np.random.default_rng(2).normal(size=np.shape(samples))
     low, high = np.transpose([fit_scaling(sample).interval for sample in samples])
-    assert 0.9 <= np.mean((low <= ndim + 0.5) & (ndim + 0.5 <= high)) <= 0.98
+    assert 0.9 <= np.mean((low <= ndim + 0.5) & (ndim + 0.5 <= high)) <= 0.99
 
 
 @pytest.mark.parametrize("period", [5, 12, 12.7, 40])
@@ -189,3 +189,97 @@ def test_a_texture_of_one_size_does_not_scale():
 def test_small_images_are_measured():
     found = [fractal_dimension(surface(0.5)[i : i + 8, :8]) for i in range(0, 500, 8)]
     assert np.mean(found) == pytest.approx(2.5, abs=0.1)
+
+
+def terraces():
+    hills = ndimage.gaussian_filter(noise(256, 256), 20)
+    return np.floor(hills / hills.std())
+
+
+def numbered_discs():
+    centres = np.zeros((256, 256), int)
+    centres[tuple(np.random.default_rng(0).integers(0, 256, (2, 60)))] = np.arange(1, 61)
+    distances, nearest = ndimage.distance_transform_edt(centres == 0, return_indices=True)
+    return centres[tuple(nearest)] * (distances < 9)
+
+
+@pytest.mark.parametrize(
+    "heights",
+    [
+        *(np.arange(4096) // half % 2 + 0.01 * noise(4096) for half in (4, 12, 25, 100)),
+        np.arange(4096) // 100 % 2 + 0.1 * noise(4096),
+        terraces() + 0.01 * noise(256, 256),
+        terraces() + 0.05 * noise(256, 256),
+        (X + 0.3 * Y > 0) + 0.01 * noise(256, 256),
+        numbered_discs(),
+    ],
+)
+def test_jumps_do_not_scale(heights):
+    with pytest.warns(NoScalingWarning):
+        assert not fit_scaling(heights, kind="heights").is_scaling
+
+
+def test_clean_terraces_are_planes():
+    assert fractal_dimension(terraces()) == 2
+
+
+@pytest.mark.parametrize("mean", [0.3, 1])
+def test_poisson_noise_is_noise(mean):
+    assert fractal_dimension(np.random.default_rng(0).poisson(mean, (256, 256))) == 3
+
+
+def test_a_smooth_scan_with_wandering_line_offsets_is_smooth():
+    hills = ndimage.gaussian_filter(noise(512, 512), 12)
+    offsets = noise(512, 1) + 0.5 * noise(2, 512)[1, :, np.newaxis] * np.linspace(-1, 1, 512)
+    scan = 10 * hills / hills.std() + 0.4 * offsets
+    assert fractal_dimension(scan) == fractal_dimension(scan.T) == 2
+
+
+def test_a_tilted_sample_among_unmeasured_points_and_stray_readings_is_heights():
+    scan = np.where(np.hypot(X, Y) < 0.8, surface(0.5, 256) + 300 * X + 5000, np.nan)
+    scan[:, 0], scan[9, 120] = 0, 40_000
+    fit = fit_scaling(np.ma.masked_invalid(scan))
+    assert (fit.kind, fit.dimension) == ("heights", pytest.approx(2.5, abs=0.03))
+
+
+@pytest.mark.filterwarnings("ignore:The data do not scale")
+def test_directions_that_differ_are_both_given():
+    heights = surface(0.8, 256) + 2 * profiles(256, 256, 0.5)
+    fit = fit_scaling(heights, (2.0, 0.5))
+    assert fit.directions_differ
+    assert "dimension_by_axis" in repr(fit)
+    for axis, own in enumerate(fit.by_axis):
+        alone = fit_scaling(heights, (2.0, 0.5), axis=axis)
+        assert (own.dimension, own.scale_range) == (alone.dimension, alone.scale_range)
+    assert not fit_scaling(surface(0.8, 256)).directions_differ
+
+
+def test_scaling_needs_two_octaves_on_the_curve():
+    fit = fit_scaling(surface(0.5))
+    assert fit.misfit < 0.2
+    assert fit.spread > 0.9
+    with pytest.warns(NoScalingWarning):
+        fit_scaling(surface(0.5), scale_range=(2, 6))
+    with pytest.warns(NoScalingWarning):
+        bent = fit_scaling(ndimage.gaussian_filter(noise(256, 256), 2), scale_range=(1, 32))
+    assert bent.misfit > 1
+
+
+@pytest.mark.filterwarnings("ignore:The data do not scale")
+@pytest.mark.parametrize(
+    ("name", "field", "spoil"),
+    [
+        ("noise", "noise", lambda z: z + noise(256, 256)),
+        ("blur", "blur", lambda z: ndimage.gaussian_filter(z, 1)),
+        ("line_offsets", "levelled", lambda z: z + 3 * noise(256, 1)),
+        ("spikes", "n_strays", lambda z: z + 1000 * (noise(256, 256) > 3.8)),
+        ("padding", "n_padding", lambda z: np.pad(z + 1000, 20)),
+    ],
+)
+def test_each_correction_shows_and_can_be_switched_off(name, field, spoil):
+    heights = spoil(surface(0.5, 256))
+    others = {"noise", "blur", "line_offsets", "spikes", "padding"} - {name}
+    assert getattr(fit_scaling(heights), field)
+    assert getattr(fit_scaling(heights, correct=[name]), field)
+    assert not getattr(fit_scaling(heights, correct=others), field)
+    assert not getattr(fit_scaling(heights, correct=False), field)

@@ -53,7 +53,7 @@ def test_inputs_are_unchanged_and_a_fit_pickles():
     fit = fit_scaling(shape, kind="outline", foreground="bright")
     fractal_dimension(shape)
     assert np.array_equal(shape, before)
-    assert pickle.loads(pickle.dumps(fit)).interval == fit.interval
+    assert repr(pickle.loads(pickle.dumps(fit))) == repr(fit)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,8 @@ def test_inputs_are_unchanged_and_a_fit_pickles():
         (GREY, {"scale_range": 9}, "scale_range must"),
         (GREY, {"pixel_size": -1}, "pixel_size"),
         (GREY, {"pixel_size": (1, 2, 3)}, "3 lengths"),
+        (GREY, {"correct": "noise"}, "list of names"),
+        (GREY, {"correct": ["tilt"]}, "each name in correct"),
         (GREY, {"axis": 2}, "axis"),
         (CARPET, {"axis": 0}, "axis is for height maps"),
     ],
@@ -93,17 +95,31 @@ def test_what_cannot_be_measured_says_why(data, options, message):
 
 
 @pytest.mark.filterwarnings("ignore:The data do not scale")
-def test_the_display_shows_the_range_and_the_slope():
-    first = ScalingDisplay.from_data(HEIGHTS, 0.5, unit="$m$", label="$a^", scale_range=(1, 4))
+def test_the_display_names_every_curve():
+    first = ScalingDisplay.from_data(
+        HEIGHTS, 0.5, unit="$m$", label="$a^", height_unit="nm", scale_range=(1, 4), correct=False
+    )
     points, _, law = first.ax_.lines[:3]
     assert points.get_xdata().tolist() == [1, 1.5, 2, 3, 4]
     assert np.polyfit(*np.log(law.get_data()), 1)[0] == pytest.approx(first.fit.hurst)
-    ScalingDisplay.from_fit(fit_scaling(np.ones((9, 9))), ax=first.ax_)
+    bars = np.array(first.ax_.collections[0].get_segments())[:, :, 1]
+    assert np.log(bars[:, 1] / bars[:, 0]) == pytest.approx(2 * first.fit.errors)
+    assert first.ax_.get_ylabel().endswith("(nm)")
+    ScalingDisplay.from_fit(fit_scaling(np.ones((9, 9))), label="flat", ax=first.ax_)
     first.figure_.canvas.draw()
-    scaling, flat = (text.get_text() for text in first.ax_.get_legend().texts)
-    assert scaling.startswith(f"$a^: D = {first.fit.dimension:.3f}")
-    assert flat == "does not scale: smooth"
+    name, summary, *flat = (text.get_text() for text in first.ax_.get_legend().texts)
+    assert name == "$a^"
+    assert summary.startswith(f"H = {first.fit.hurst:.3f}, D = {first.fit.dimension:.3f} (95%")
+    assert flat == ["flat", "smooth; slope 0.00"]
     assert ScalingDisplay.from_data(CARPET).ax_.get_xlabel() == "Side of a box (pixels)"
+    plt.close("all")
+
+
+@pytest.mark.filterwarnings("ignore:The data do not scale")
+def test_the_display_draws_both_directions_where_they_differ():
+    walks = np.random.default_rng(0).normal(size=(128, 128)).cumsum(axis=1)
+    names = [text.get_text() for text in ScalingDisplay.from_data(walks).ax_.get_legend().texts]
+    assert {"down the columns", "along the rows"} <= set(names)
     plt.close("all")
 
 

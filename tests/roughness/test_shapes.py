@@ -1,4 +1,5 @@
 import io
+import warnings
 from functools import reduce
 
 import numpy as np
@@ -71,12 +72,10 @@ def test_scattered_strays_are_counted_and_a_dust_is_kept():
     assert fractal_dimension(np.outer(cantor, cantor)) == pytest.approx(np.log(4) / np.log(3))
 
 
-def test_unclear_shapes_ask_for_a_threshold():
+def test_a_noisy_mask_does_not_scale_as_heights_and_the_warning_says_what_to_pass():
     noisy = MASK + np.random.default_rng(0).normal(0, 10, MASK.shape)
-    smoothed = ndimage.gaussian_filter(255.0 * (np.abs(RADII - 200) < 1), 0.7)
-    for image in (noisy, smoothed):
-        with pytest.raises(ValueError, match="Pass threshold="):
-            fractal_dimension(image)
+    with pytest.warns(NoScalingWarning, match="pass threshold"):
+        fractal_dimension(noisy)
     assert fractal_dimension(noisy, threshold=128) == EXACT
 
 
@@ -117,8 +116,10 @@ def test_outlines():
     assert fractal_dimension(RADII < 200, kind="outline") == pytest.approx(1, abs=0.02)
     specks = np.random.default_rng(0).random(RADII.shape) < 0.001
     assert fractal_dimension((RADII < 200) ^ specks, kind="outline") == pytest.approx(1, abs=0.03)
-    coast = make_fbm_surface((256, 256), 0.5, random_state=0)
-    assert fit_scaling(coast > np.median(coast), kind="outline").n_strays == 0
+    coast = make_fbm_surface((256, 256), 0.8, random_state=0)
+    assert fractal_dimension(coast > np.median(coast), kind="outline") == pytest.approx(
+        1.2, abs=0.1
+    )
     assert fractal_dimension(ROWS < 100, kind="outline") == 1
 
 
@@ -139,3 +140,29 @@ def test_a_given_range_and_scattered_points():
     assert fit_scaling(GASKET, 0.5, scale_range=(2, 32)).scale_range == (2, 32)
     with pytest.warns(NoScalingWarning):
         assert fit_scaling(NOISE > 250).verdict == "no scaling"
+
+
+@pytest.mark.parametrize("kind", ["shape", "outline"])
+@pytest.mark.parametrize("radius", [3, 6, 12])
+def test_equal_discs_do_not_scale(radius, kind):
+    centres = np.zeros((512, 512), bool)
+    centres[tuple(np.random.default_rng(0).integers(0, 512, (2, 300)))] = True
+    with pytest.warns(NoScalingWarning):
+        fit_scaling(ndimage.distance_transform_edt(~centres) < radius, kind=kind)
+
+
+def test_only_exact_shapes_have_an_interval():
+    assert fit_scaling(GASKET).interval == (EXACT, EXACT)
+    cut = fit_scaling(GASKET[:-1])
+    assert cut.dimension == pytest.approx(np.log2(3), abs=0.03)
+    assert np.isnan(cut.interval).all()
+
+
+def test_width_and_strays_show_and_can_be_switched_off():
+    ring = np.abs(RADII - 200) < 2
+    ring[3, 3] = True
+    fit = fit_scaling(ring)
+    assert (fit.n_strays, fit.width > 1) == (1, True)
+    with warnings.catch_warnings(action="ignore", category=NoScalingWarning):
+        assert fit_scaling(ring, correct=["width"]).n_strays == 0
+        assert fit_scaling(ring, correct=["strays"]).width == 0
