@@ -140,7 +140,7 @@ def shapes(n=10):
 
 
 def impostors(n=10):
-    """Count how often things that are no fractals are said to scale, with a fractional dimension."""
+    """Count how often what is no fractal is said to scale, with a fractional dimension."""
     t, (y, x) = np.arange(4096), np.indices((256, 256)) - 128.0
 
     def hills(least, most):
