@@ -85,7 +85,7 @@ class FeatureSet(NamedTuple):
         settings, scale = _settings(self, octaves), self.white
         white = ranges_of(stack, scale) if isinstance(scale, BrightnessScale) else scale
         mended = Mended(stack, settings)
-        for strip in regions.strips(settings.coarsest):
+        for strip in regions.strips(settings.block):
             tiles = []
             for part, grid in strip:
                 sums = mended.sums([(part, grid)])

@@ -55,7 +55,7 @@ def test_small_images_match_the_definition(shape, seed, hidden_share):
 @pytest.mark.parametrize("hidden_share", [0, 0.1])
 @pytest.mark.parametrize(("shape", "n_octaves"), [((531, 101), 5), ((99, 543), 5), ((141, 135), 3)])
 def test_tiles_leave_no_seam(shape, n_octaves, hidden_share, small_tiles):
-    assert len(regions.Tile.covering(shape, n_octaves - 1)) > 1
+    assert len(regions.Tile.covering(shape, Settings((n_octaves - 1,), None).block)) > 1
     assert_matches_the_definition(rough_image(shape, 0, hidden_share), n_octaves)
 
 

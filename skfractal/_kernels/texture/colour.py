@@ -15,7 +15,7 @@ from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture import blocks
 from skfractal._kernels.texture.blocks import BLOCK, FLAT, dot, pixels_of, total
-from skfractal._kernels.texture.matrix_log import log_matrices
+from skfractal._kernels.texture.matrix_log import diagonals, log_matrices
 from skfractal._kernels.texture.regions import QUANTILES, Cells, Pooled, lower_triangle
 from skfractal._kernels.texture.surfaces import Level, Stretch, new_surface
 from skfractal._runtime.lanes import Array, Integer, lane_kernel, loop, scratch
@@ -137,9 +137,8 @@ def values(found: np.ndarray, n_bands: int) -> np.ndarray:
 
 def _log_entries(matrices: np.ndarray) -> np.ndarray:
     """Return the lower triangle of the logarithm of matrices whose trace is at most 2."""
-    size = len(matrices)
-    matrices.reshape(size * size, -1)[:: size + 1] += LEAST_EIGENVALUE
-    return log_matrices(matrices, LEAST_EIGENVALUE, 2.0)[lower_triangle(size)]
+    diagonals(matrices)[:] += LEAST_EIGENVALUE
+    return log_matrices(matrices, LEAST_EIGENVALUE, 2.0)[lower_triangle(len(matrices))]
 
 
 @cache

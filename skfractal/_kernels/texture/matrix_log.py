@@ -29,8 +29,13 @@ def log_matrices(matrices: np.ndarray, least: float, greatest: float) -> np.ndar
     padded[..., :count] = matrices.reshape(size, size, count)
     logs = np.zeros_like(padded)
     _add_inverses(padded, shifts, weights, logs)
-    logs.reshape(size * size, -1)[:: size + 1] += diagonal
+    diagonals(logs)[:] += diagonal
     return logs[..., :count].reshape(matrices.shape)
+
+
+def diagonals(matrices: np.ndarray) -> np.ndarray:
+    """Return a view of the diagonals of (m, m, ...) matrices, which can be written to."""
+    return np.einsum("ii...->i...", matrices)
 
 
 @cache

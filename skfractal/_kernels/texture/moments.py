@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import combinations, product
 from math import log
-from typing import NamedTuple
 
 import numpy as np
 
 from skfractal._kernels.texture import blocks
 from skfractal._kernels.texture.blocks import BLOCK, FINER, N_MAPS, N_SHAPES, Block, dot, total
 from skfractal._kernels.texture.hot_pixels import HotPixels
-from skfractal._kernels.texture.matrix_log import log_matrices
+from skfractal._kernels.texture.matrix_log import diagonals, log_matrices
 from skfractal._kernels.texture.regions import Cells, Pool, Pooled, Windows
 from skfractal._kernels.texture.surfaces import Level, box_sides, large_sides
 from skfractal._runtime.lanes import LANES, Array, Integer, Lanes, lane_kernel, lanes, loop, scratch
@@ -55,18 +54,17 @@ def measure(levels: dict[int, Level], regions: Cells, hot: HotPixels) -> Iterato
         shape = level.n_images, n_carried, 2 * level.n_rows, 2, level.n_columns + 2 * LANES
         carried = np.empty(shape, np.float32)
         roots, totals = level.new_table(N_SHAPES + 1), level.new_table(N_MAPS * is_cut_out)
-        kernel = partial(
-            _measure_blocks, 1 if level.masked else None, finer, carried, roots, totals
-        )
+        mask = 1 if level.masked else None
+        kernel = partial(_measure_blocks, mask, finer, carried, roots, totals)
         sums = [pool.sum(kernel, level, octave > 0, LARGE_BOXES)]
         for side in large_sides(octave):
             sums += [pool.sum(partial(_join_boxes, roots, side), level, True, N_BOX_SUMS, side)]
-        sums += [np.zeros((N_SUMS - sum(map(len, sums)), sums[0].shape[1]), np.float32)]
+        sums += sums[-1:] * (3 - len(sums))  # a stand-in, where the largest box is missing
         if is_cut_out:
             sums[0][_PRODUCT[blocks.RELIEF]] += _changes_of_relief(level, pool, totals)
-        if octave == 0 and len(hot.shares):
-            sums[-1] = pool.total(hot.count_by_block(level))
-        yield Pooled(pool, sums)
+        counts_hot = octave == 0 and len(hot.shares)
+        n_hot = pool.total(hot.count_by_block(level)) if counts_hot else 0 * sums[0][:2]
+        yield Pooled(pool, [*sums, n_hot])
 
 
 def _has_finer(octave: int, octaves: Sequence[int]) -> bool:
@@ -93,7 +91,6 @@ def names(
 
 def values(sums: np.ndarray, octaves: tuple[int, ...], measures: tuple[str, ...]) -> np.ndarray:
     """Turn (sum, octave, item) into (column, octave, item), with NaN if too little is visible."""
-    plan = _plan(octaves, measures)
     moments = sums[:BOXES] / np.maximum(sums[0], 1)
     means = moments[_PRODUCT[blocks.WEIGHT]]
     slopes, strength = means[blocks.FIRST_SHAPE], means[blocks.FIRST_SHAPE :][:N_SHAPES].sum(axis=0)
@@ -104,7 +101,7 @@ def values(sums: np.ndarray, octaves: tuple[int, ...], measures: tuple[str, ...]
     boxes = sums[BOXES:HOT].reshape(-1, N_BOX_SUMS, *slopes.shape).swapaxes(0, 1)
     unevenness = np.minimum(np.maximum(_ratio(boxes[:WHOLE], boxes[WHOLE:NUMBER]), 0), 0.5)
     codimensions = np.log1p(-unevenness) * (-2 / log(2))
-    np.copyto(contrasts, np.nan, where=((boxes[NUMBER] <= 0) & plan.has_boxes).any(axis=0))
+    np.copyto(contrasts, np.nan, where=boxes[NUMBER].min(axis=0) <= 0)
 
     spots, squares = means[_SPOT_MAPS], moments[_PRODUCT[_SPOT_MAPS, _SPOT_MAPS]]
     n_hot = sums[HOT:N_SUMS]
@@ -112,7 +109,7 @@ def values(sums: np.ndarray, octaves: tuple[int, ...], measures: tuple[str, ...]
     parts = (
         contrasts[np.newaxis],
         np.log(codimensions + LEAST_CODIMENSION).reshape(-1, *slopes.shape),
-        _log_correlations(moments[plan.products], means[plan.maps], strength, plan),
+        _log_correlations(moments, strength, _compared(octaves, measures)),
         _ratio(moments[VERTICAL:TONE], slopes),
         np.log(spottiness),
     )
@@ -125,43 +122,26 @@ def tone_and_slopes(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sums[TONE, 0] / area[0], sums[_PRODUCT[blocks.WEIGHT, blocks.FIRST_SHAPE]] / area
 
 
-class _Plan(NamedTuple):
-    """The indices that ``values`` needs, which take longer to find than to use."""
-
-    maps: np.ndarray
-    """Those that are correlated."""
-    products: np.ndarray
-    pairs: tuple[np.ndarray, ...]
-    has_map: np.ndarray
-    """(map, octave, 1); the finer maps are missing at some octaves."""
-    has_boxes: np.ndarray
-
-
 @lru_cache
-def _plan(octaves: tuple[int, ...], measures: tuple[str, ...]) -> _Plan:
+def _compared(octaves: tuple[int, ...], measures: tuple[str, ...]) -> tuple[np.ndarray, ...]:
+    """Return the maps that are correlated, whether each octave has them, and their pairs."""
     own = [blocks.MEASURES.index(name) for name in measures]
-    maps = np.array(
-        [blocks.FIRST_SHAPE + k for k in own] + [FINER + k for k in own if k < blocks.N_CARRIED]
-    )
-    has_map = np.array([[[k < FINER or _has_finer(o, octaves)] for o in octaves] for k in maps])
-    has_boxes = np.array([[[r in box_sides(o)] for o in octaves] for r in box_sides(0)])
-    pairs = np.triu_indices(len(maps), 1)
-    return _Plan(maps, _PRODUCT[np.ix_(maps, maps)], pairs, has_map, has_boxes)
+    maps = [blocks.FIRST_SHAPE + k for k in own] + [FINER + k for k in own if k < blocks.N_CARRIED]
+    has_map = [[[k < FINER or _has_finer(octave, octaves)] for octave in octaves] for k in maps]
+    return np.array(maps), np.array(has_map), *np.triu_indices(len(maps), 1)
 
 
-def _log_correlations(
-    products: np.ndarray, means: np.ndarray, strength: np.ndarray, plan: _Plan
-) -> np.ndarray:
+def _log_correlations(moments: np.ndarray, strength: np.ndarray, compared: tuple) -> np.ndarray:
     """Correlations lie on a curved set, which their logarithm flattens for a linear model."""
-    matrices, size = products, len(means)
+    maps, has_map, i, j = compared
+    means, matrices = moments[_PRODUCT[blocks.WEIGHT, maps]], moments[_PRODUCT[maps][:, maps]]
     matrices -= means * means[:, np.newaxis]
-    diagonal = matrices.reshape(size * size, *strength.shape)[:: size + 1]
     floor = LEAST_SPREAD * np.where(strength > 0, strength, 1)
-    scale = plan.has_map / np.sqrt(np.maximum(diagonal, 0) + floor * floor)
+    scale = has_map / np.sqrt(np.maximum(diagonals(matrices), 0) + floor * floor)
     matrices *= scale
     matrices *= scale[:, np.newaxis]
-    diagonal[:] = 1 + LEAST_EIGENVALUE
-    return log_matrices(matrices, LEAST_EIGENVALUE, size + LEAST_EIGENVALUE)[plan.pairs]
+    diagonals(matrices)[:] = 1 + LEAST_EIGENVALUE
+    return log_matrices(matrices, LEAST_EIGENVALUE, len(maps) + LEAST_EIGENVALUE)[i, j]
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

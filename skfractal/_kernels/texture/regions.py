@@ -8,7 +8,7 @@ of each image, row by row.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache, partial, reduce
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from skfractal._kernels.stack import MAX_PIXELS
 from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS
-from skfractal._kernels.texture.surfaces import Level, n_blocks, pixel_size
+from skfractal._kernels.texture.surfaces import Level, n_blocks
 from skfractal._runtime.lanes import LANES
 
 QUANTILES = np.array([0.02, 0.15, 0.5, 0.85, 0.98])
@@ -50,8 +50,11 @@ class Cells:
     def pool(self, level: Level) -> "Pool":
         return self._pools((level.n_rows, level.n_columns), level.size)
 
-    def strips(self, coarsest: int) -> Iterator[list[tuple[Part, Self]]]:
-        """Yield a few rows of the grid at a time, cut from left to right into tiles."""
+    def strips(self, block: int) -> Iterator[list[tuple[Part, Self]]]:
+        """Yield a few rows of the grid at a time, cut from left to right into tiles.
+
+        ``block`` is the side in pixels of the coarsest blocks that will be measured.
+        """
         yield [(WHOLE, self)]
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
@@ -74,11 +77,11 @@ class Outside(Cells):
 class Windows(Cells):
     """Each has as many blocks as it would if cut out, and the nearest. Corners are in order."""
 
-    def strips(self, coarsest: int) -> Iterator[list[tuple[Part, Self]]]:
+    def strips(self, block: int) -> Iterator[list[tuple[Part, Self]]]:
         height, width = map(int, self.shape)
         for tops in _close_together(self.tops, height, _WINDOWS_IN_A_STRIP // len(self.lefts)):
             runs = _close_together(self.lefts, width, _MOST_ALONG_A_TILE)
-            yield [self._within_part(tops, lefts, (height, width), coarsest) for lefts in runs]
+            yield [self._within_part(tops, lefts, (height, width), block) for lefts in runs]
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
         block, held = BLOCK * size, n_blocks(int(self.shape[axis]) // size)
@@ -88,10 +91,9 @@ class Windows(Cells):
 
     @classmethod
     def _within_part(
-        cls, tops: np.ndarray, lefts: np.ndarray, shape: tuple[int, int], coarsest: int
+        cls, tops: np.ndarray, lefts: np.ndarray, shape: tuple[int, int], block: int
     ) -> tuple[Part, Self]:
         """Widen the windows' span until its blocks are measured as they are in the whole image."""
-        block = BLOCK * pixel_size(coarsest)
         reach = SURROUNDINGS + 1  # one more block for filling gaps
         # Blocks begin after the margin, and the largest boxes reach one further than backgrounds.
         rows, columns = (
@@ -106,13 +108,12 @@ class Tile(Windows):
 
     @classmethod
     @lru_cache(maxsize=64)
-    def covering(cls, shape: tuple[int, ...], coarsest: int) -> list[tuple[Part, Self]]:
+    def covering(cls, shape: tuple[int, ...], block: int) -> list[tuple[Part, Self]]:
         """Cut an image into tiles of about equal size, each a whole number of coarsest blocks."""
-        block = BLOCK * pixel_size(coarsest)
         counts = np.ceil(np.divide(shape, max(_TILE_SIDE, 16 * block)))
         height, width = (block * int(n) for n in np.ceil(shape / (counts * block)))
         corners = np.array([*product(range(0, shape[0], height), range(0, shape[1], width))])
-        return [cls._within_part(at[:1], at[1:], (height, width), coarsest) for at in corners]
+        return [cls._within_part(at[:1], at[1:], (height, width), block) for at in corners]
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
         starts = BLOCK * size * np.arange(count - overhang) - self._corners[axis]
@@ -247,14 +248,15 @@ def _weighed(table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndar
 def _covariances(tables: list[tuple[Pool, np.ndarray]]) -> np.ndarray:
     """Weigh the means by their areas, in float64, as a faint texture may lie on a bright ground."""
     count = tables[0][1].shape[2] - 1
-    (i, j), sums = lower_triangle(count), []
-    for pool, table in tables:
+    i, j = lower_triangle(count)
+
+    def sums_of(pool: Pool, table: np.ndarray) -> np.ndarray:
         areas = table[:, :, :1]
         means = np.where(areas > 0, table[:, :, 1:], 0).astype(float)
-        masses = means * areas
-        products = masses[:, :, i] * means[:, :, j]
-        sums.append(pool.total(np.concatenate([areas, masses, products], axis=2)))
-    totals = sum(sums[1:], sums[0])
+        terms = np.concatenate([areas > 0, means, means[:, :, i] * means[:, :, j]], axis=2)
+        return pool.total(terms * areas)
+
+    totals = reduce(np.add, starmap(sums_of, tables))
     moments = totals[1:] / totals[0]
     return moments[count:] - moments[i] * moments[j]
 

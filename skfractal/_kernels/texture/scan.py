@@ -27,9 +27,9 @@ class Settings(NamedTuple):
     n_bands: int = 1
 
     @property
-    def coarsest(self) -> int:
-        """The octave with the largest blocks. Those of colour are never finer than octave 2's."""
-        return max(self.octaves[-1], 2)
+    def block(self) -> int:
+        """The side in pixels of the coarsest blocks. Those of colour are at least octave 2's."""
+        return BLOCK * surfaces.pixel_size(max(self.octaves[-1], 2))
 
 
 class Mended:
@@ -100,9 +100,9 @@ def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray]]
     for some in slices(len(stack.pixels), 1 if crops else _PIXELS_AT_A_TIME // n_pixels):
         images = _cut(stack, some)
         if crops and images.visible is not None:
-            images = _cut(images, slice(None), *_visible_part(images.visible, settings.coarsest))
+            images = _cut(images, slice(None), *_visible_part(images.visible, settings.block))
         mended = Mended(images, settings)
-        sums = mended.sums(Tile.covering(images.shape, settings.coarsest))
+        sums = mended.sums(Tile.covering(images.shape, settings.block))
         yield from zip(np.vstack([*mended.stretch, sums.reshape(-1, sums.shape[-1])]).T)
 
 
@@ -111,9 +111,9 @@ def _cut(stack: Stack, *index: slice) -> Stack:
     return Stack(stack.pixels[index], visible, stack.white, stack.n_bands)
 
 
-def _visible_part(visible: np.ndarray, coarsest: int) -> Iterator[slice]:
+def _visible_part(visible: np.ndarray, block: int) -> Iterator[slice]:
     """Yield the rows and then the columns that matter, keeping the grid of blocks in place."""
-    block, margin = BLOCK * surfaces.pixel_size(coarsest), surfaces.side_needed(coarsest)
+    margin = 5 * block  # the largest boxes are four blocks wide
     for axis in (1, 0):
         (seen,) = visible[0].max(axis=axis).nonzero()
         yield slice(max(seen[0] - margin, 0) // block * block, seen[-1] + 1 + margin)

@@ -45,7 +45,7 @@ def measure(levels: dict[int, Level], regions: Cells) -> Iterator[Pooled]:
         kernel = partial(_describe_blocks, peaks, tones, directions)
         sums = [pool.sum(kernel, level, octave > 0, LENGTHS + N_LENGTHS)]
         sums += [pool.sum(partial(_join, directions, k), level, True, N_LENGTHS, k) for k in sides]
-        sums += [0 * sums[-1]] * (2 - len(sides))
+        sums += sums[-1:] * (3 - len(sums))  # a stand-in, where the largest box is missing
         yield Pooled(pool, sums, pool.max(peaks), tones[..., : level.n_columns], n_ranked=1)
 
 
