@@ -3,9 +3,9 @@
 import warnings
 from collections.abc import Iterable
 from itertools import product
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skfractal._warnings import NoScalingWarning
 from skfractal.features._box_counting import BoxCountingFeatures
@@ -15,14 +15,12 @@ from skfractal.features._lacunarity import Lacunarity
 from skfractal.features._multifractal import GeneralizedDimensions, SingularitySpectrum
 from skfractal.features._normalizer import ImageNormalizer
 from skfractal.inspection._feature_map import feature_map
-from skfractal.models import FractalClassifier
 from skfractal.roughness._fit import fractal_dimension
-from skfractal.segmentation._segmenter import FractalSegmenter
 
 _SIDES = 48, 192  # patches and larger images take different ways
 
 
-def warm_up(dtypes: Iterable[Any] = ("uint8", "uint16", "float32", "float64")) -> None:
+def warm_up(dtypes: Iterable[DTypeLike] = ("uint8", "uint16", "float32", "float64")) -> None:
     """Compile ahead, for an image build or a service's start, so that no first call waits.
 
     The compiled code is kept on disk, so in later processes this only loads it.
@@ -37,25 +35,19 @@ def warm_up(dtypes: Iterable[Any] = ("uint8", "uint16", "float32", "float64")) -
     >>> import skfractal
     >>> skfractal.warm_up(["uint8"])
     """
-    for dtype, side in product(map(np.dtype, dtypes), _SIDES):
-        walk = np.random.default_rng(0).normal(size=(side, side, 3)).cumsum(axis=0).cumsum(axis=1)
-        np.random.default_rng().shuffle(walk[0])  # a new image, which no cache can answer for
-        white = np.iinfo(dtype.name).max if dtype.kind in "ui" else 1
-        colour = (white * (0.1 + 0.8 * (walk - walk.min()) / np.ptp(walk))).astype(dtype)
-        grey = np.ascontiguousarray(colour[..., 0])
-        for image in (grey, colour, np.ma.array(grey, mask=np.eye(side, dtype=bool))):
-            _measure_in_every_way(image, threshold=float(np.median(grey)))
-        for extractor in (BoxCountingFeatures(method="binary"), GeneralizedDimensions()):
-            extractor.fit_transform([np.where(grey > np.median(grey), white, 0).astype(dtype)])
-        DetrendedFluctuations(ndim=1).fit_transform([grey.ravel()])
-        FractalClassifier().fit([colour, colour[::-1], colour[:, ::-1], grey], [0, 1, 0, 1])
-        if side == max(_SIDES):
-            labels = (grey > np.median(grey)).astype(int)
-            for image in (grey, colour):
-                FractalSegmenter().fit([image], [labels]).predict([image])
+    with warnings.catch_warnings(action="ignore", category=NoScalingWarning):
+        for dtype, side in product(map(np.dtype, dtypes), _SIDES):
+            _use_every_kernel(dtype, side)
 
 
-def _measure_in_every_way(image: np.ndarray, threshold: float) -> None:
+def _use_every_kernel(dtype: np.dtype, side: int) -> None:
+    """The models have no kernels of their own, so extractors and maps stand in for them."""
+    walk = np.random.default_rng(0).normal(size=(side, side, 3)).cumsum(axis=0).cumsum(axis=1)
+    np.random.default_rng().shuffle(walk[0])  # a new image, which no cache can answer for
+    white = np.iinfo(dtype.name).max if dtype.kind in "ui" else 1
+    colour = (white * (0.1 + 0.8 * (walk - walk.min()) / np.ptp(walk))).astype(dtype)
+    grey = np.ascontiguousarray(colour[..., 0])
+    threshold = float(np.median(grey))
     extractors = (
         BoxCountingFeatures(),
         BoxCountingFeatures(method="binary", threshold=threshold, output="counts"),
@@ -66,9 +58,12 @@ def _measure_in_every_way(image: np.ndarray, threshold: float) -> None:
         SingularitySpectrum(),
         FractalFeatures(brightness=True, extended=True),
     )
-    for extractor in extractors:
-        extractor.fit_transform([image])
-    feature_map(FractalFeatures(extended=True), image, 40, step=8)
-    with warnings.catch_warnings(action="ignore", category=NoScalingWarning):
+    for image in (grey, colour, np.ma.array(grey, mask=np.eye(side, dtype=bool))):
+        for extractor in extractors:
+            extractor.fit_transform([image])
+        feature_map(FractalFeatures(extended=True), image, 40, step=8)
         fractal_dimension(image)
         fractal_dimension(image, threshold=threshold)
+    for extractor in (BoxCountingFeatures(method="binary"), GeneralizedDimensions()):
+        extractor.fit_transform([np.where(grey > threshold, white, 0).astype(dtype)])
+    DetrendedFluctuations(ndim=1).fit_transform([grey.ravel()])

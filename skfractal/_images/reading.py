@@ -141,8 +141,8 @@ class Source:
             self.key, self.layout, self.stack, self._raster = b"", None, None, None
 
     def with_margin_kept(self) -> "Source | None":
-        """Return the same image to be measured whole, if a margin may have been masked in it."""
-        if not (self.layout and self.layout.masked and self.reading.strips_margins):
+        """Return the same image to be measured whole, if a margin may have been taken from it."""
+        if not self.reading.strips_margins:
             return None
         whole = Source(self.index, self.image, self.reading._replace(strips_margins=False))
         whole.open(whole.reading.key())
