@@ -6,8 +6,8 @@ from skfractal import FractalFeatures, Picture
 from skfractal.anomaly import FractalAnomalyDetector
 from skfractal.plot._anomaly import AnomalyMapDisplay
 
-IMAGES = np.random.default_rng(0).normal(size=(32, 64, 96))
-IMAGES[31, 6:26, 70] -= 8
+IMAGES = np.random.default_rng(0).normal(size=(32, 96, 128))
+IMAGES[31, 24:40, 80] -= 4
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def test_the_outline_lies_around_the_defect(detector, pixel_size, scale):
     display = AnomalyMapDisplay.from_estimator(detector, Picture(IMAGES[31], pixel_size=pixel_size))
     np.testing.assert_array_equal(display.values, detector.anomaly_map(IMAGES[31:])[0])
     (outline,) = display.ax_.collections
-    on_it, mirrored = outline.get_paths()[0].contains_points(scale * np.array([(70, 16), (70, 48)]))
+    on_it, mirrored = outline.get_paths()[0].contains_points(scale * np.array([(80, 32), (80, 64)]))
     assert on_it
     assert not mirrored
     assert display.ax_.yaxis_inverted()
@@ -36,5 +36,5 @@ def test_a_good_image_has_no_outline_and_styles_are_passed_on(detector):
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="must be a FractalAnomalyDetector"):
         AnomalyMapDisplay.from_estimator(FractalFeatures(), IMAGES[0])
-    with pytest.raises(ValueError, match=r"values must have shape \(64, 96\)"):
+    with pytest.raises(ValueError, match=r"values must have shape \(96, 128\)"):
         AnomalyMapDisplay(np.ones((3, 3)), IMAGES[0], 1.5).plot()
