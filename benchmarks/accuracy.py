@@ -89,6 +89,16 @@ class Benchmark:
     def ours(self, name):
         return pooled(self.default_models(name), "predict")
 
+    def ours_alone(self):
+        """Print our errors with and without views, which needs no rival."""
+        print_header("error", *self.tasks)
+        for title, models in (
+            ("default", self.default_models),
+            ("ignore=()", partial(self.models, ignore=())),
+        ):
+            errors = [tasks.error(t, pooled(models(n), "predict")) for n, t in self.tasks.items()]
+            print_row(title, *(f"{error:.4f}" for error in errors))
+
     def accuracy(self):
         balanced = {"class_weight": "balanced"}
         self.print_errors(
@@ -157,6 +167,19 @@ class Benchmark:
             ours, theirs = np.divide(side_by_side(runs, range(4)), [len(images), len(few)])
             print_row(name, ms(ours), ms(theirs), f"{theirs / ours:.0f}")
 
+    def single_images(self):
+        print_header("64 × 64, ms an image", "in a batch", "one a call", "ratio")
+        task, colour = self.tasks["eurosat"], self.images("eurosat")
+        train, test = task.splits[0]
+        for title, images in ("grey", colour[..., 1].copy()), ("colour", colour):
+            model, new = FractalClassifier().fit(images[train], task.y[train]), images[test]
+            runs = [
+                lambda _, m=model, X=new: m.predict(X),
+                lambda _, m=model, X=new: [m.predict([image]) for image in X],
+            ]
+            batch, single = np.divide(side_by_side(runs, range(4)), len(new))
+            print_row(title, ms(batch), ms(single), f"{single / batch:.1f}")
+
     def fitting_speed(self):
         print_header("task", "images", "fit, s", "in extractions", "5 folds, in fits")
         for name in ("steel_class", "defects", "usptex", "eurosat"):
@@ -191,7 +214,8 @@ def calibration_error(confidence, right, n_bins=15):
 
 
 def main():
-    parts = ["accuracy", "calibration", "variants", "paper", "prediction_speed", "fitting_speed"]
+    parts = ["ours_alone", "accuracy", "calibration", "variants", "paper"]
+    parts += ["prediction_speed", "single_images", "fitting_speed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder that holds the image sets")
     parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
@@ -199,6 +223,7 @@ def main():
     parser.add_argument("--precision", default="float32", help="of ResNet-50, for its accuracy")
     given = parser.parse_args()
     warnings.simplefilter("ignore", UnfamiliarImageWarning)  # "calibration" counts them
+    warnings.filterwarnings("ignore", ".*all of one group")  # as steel's rarest class may be
     benchmark = Benchmark(given.data, given.store, given.precision)
     for part in given.parts:
         getattr(benchmark, part)()

@@ -15,6 +15,8 @@ from skfractal.models._views import Changes, random_keys
 
 N_FOLDS = 5
 USUAL_ALPHA = 0.1
+CLUSTER_SIZE = 10
+"""That many look-alikes are about as hard to predict as a new specimen of steel."""
 MOST_EXAMPLES = 4000
 """Of the kernel. Fitting costs the cube of their number, and predicting grows with it."""
 ROOM_FOR_VIEWS = 1000
@@ -23,8 +25,6 @@ ROOM_FOR_VIEWS = 1000
 _ALPHA_STEP, _LEAST_ALPHA, _GREATEST_ALPHA = 4.0, 1e-3, 1e3
 _STANDARD_ERRORS = 2.0
 _WEIGHT_OF_A_VIEW = 0.25
-# Clusters of these sizes are about as hard to predict as new specimens of steel.
-_CLUSTER_OF_A_CLASS, _CLUSTER_OF_NUMBERS, _LEAST_CLUSTERS = 5, 10, 10
 # The gamma and the ridge of the kernel. A wide one is nearly quadratic, which suits numbers.
 _KERNEL_OF_CLASSES = 0.5, 0.02
 _KERNEL_OF_NUMBERS = 0.15, 0.005
@@ -90,9 +90,10 @@ class Learner:
         held_out, weights = self._objective.blended(scores, blend), self._weights[self._judged]
         if self._classes is None:
             factor, errors = self._target_scale, (self._targets - held_out) * self._target_scale
-        else:
-            errors = held_out.argmax(axis=1) != self._classes[self._judged]
-            factor = caution(held_out, weights, errors, line.scores(self._features) * of_line)
+        elif (errors := held_out.argmax(axis=1) != self._classes[self._judged]).size:
+            factor = caution(held_out, weights, errors)
+        else:  # each class has one image, so all classes stay about equally probable
+            factor = 0.01 / (1 + np.ptp(line.scores(self._features) * of_line))
         mean_square = np.average(errors**2, 0, weights) if len(errors) else np.array(np.nan)
         coef = (line.slopes * of_line * factor).T / self._scale
         intercept = (line.offsets * of_line + blend.offsets) * factor + self._target_mean
@@ -127,15 +128,18 @@ class Learner:
     def _look_alikes(self, rows: np.ndarray) -> np.ndarray:
         """Number clusters of these images that look alike in what the target does not explain.
 
-        Clusters of like targets would make each fold extrapolate, as no new specimen does.
+        Clusters of like targets would make each fold extrapolate, as no new specimen does. The
+        images of a small class stay single, since one cluster could take them all.
         """
-        features, trend, classes = self._features[rows], self._targets[rows], self._classes
-        if classes is None:
-            trend, size = np.vander(trend[:, 0], 3), _CLUSTER_OF_NUMBERS
+        features, trend, small_class = self._features[rows], self._targets[rows], None
+        if self._classes is None:
+            trend = np.vander(trend[:, 0], 3)
         else:
-            classes, size = classes[rows], _CLUSTER_OF_A_CLASS
+            small_class = np.where(
+                trend @ trend.sum(axis=0) > CLUSTER_SIZE, -1, self._classes[rows]
+            )
         residuals = features - trend @ (np.linalg.pinv(trend) @ features)
-        return look_alike_clusters(residuals, classes, size, _LEAST_CLUSTERS)
+        return look_alike_clusters(residuals, small_class, CLUSTER_SIZE, least=CLUSTER_SIZE)
 
     def _search(self, alpha: float | None, drops_views: bool) -> Choice:
         """Ignore everything, at the usual penalty, unless another choice is clearly better.
@@ -162,7 +166,7 @@ class Learner:
                 best = step
         # Views of one kind can do the harm of all, so that only dropping them all shows it.
         kinds = best.ignored if drops_views else ()
-        for dropped in [*([kind] for kind in reversed(kinds)), kinds]:
+        for dropped in [kinds, *([kind] for kind in reversed(kinds))]:
             step = best._replace(ignored=tuple(k for k in best.ignored if k not in dropped))
             best = step if is_better(step) else best
         return best

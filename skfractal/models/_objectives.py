@@ -92,19 +92,13 @@ class Regression(NamedTuple):
         return Blend(np.array([1 - share, share]), np.zeros(1))
 
 
-def caution(
-    logits: np.ndarray, weights: np.ndarray, wrong: np.ndarray, fitted: np.ndarray
-) -> np.ndarray:
+def caution(logits: np.ndarray, weights: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     """Return the factor, at most 1, that leaves held-out logits no surer than they were right.
 
-    By Laplace's rule, one more right answer and one more wrong one are counted, so that a few
-    lucky images make no model sure. If nothing was held out, the ``fitted`` logits of all the
-    training images count as one right answer.
+    Half a right answer and half a wrong one are added, as in Jeffreys' estimate of a share, and
+    more where there are few images, which may all be right by luck.
     """
-    n_wrong = len(wrong) and len(wrong) * np.average(wrong, weights=weights)
-    accuracy = 1 - (n_wrong + 1) / (max(len(wrong), 1) + 2)
-    factors = np.geomspace(1e-4, 1, 21)
-    sureness = [
-        softmax(f * (logits if len(wrong) else fitted), axis=1).max(axis=1) for f in factors
-    ]
-    return np.interp(accuracy, np.average(sureness, 1, weights if len(wrong) else None), factors)
+    added, factors = 0.5 + (10 / len(wrong)) ** 2, np.geomspace(1e-6, 1, 31)
+    n_right = len(wrong) * np.average(~wrong, weights=weights) + added
+    sureness = [softmax(factor * logits, axis=1).max(axis=1) @ weights for factor in factors]
+    return np.interp(n_right / (len(wrong) + 2 * added) * weights.sum(), sureness, factors)

@@ -7,7 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from skfractal.fractography import cycles_to_grow
-from skfractal.fractography._band import CycleWeights, HeldOutRates, cycles_margin
+from skfractal.fractography._band import (
+    CycleWeights,
+    HeldOutRates,
+    beyond_calibration,
+    cycles_margin,
+)
 from skfractal.models._held_out import fit_spread, interval_around
 
 LENGTH = np.linspace(5, 23, 20)
@@ -73,3 +78,13 @@ def test_weights_against_nudging_one_image_at_a_time(images):
     weights = CycleWeights(length, slowness)
     np.testing.assert_allclose(weights.summed_squares(), np.sum(slopes**2, axis=0), atol=1e-4)
     np.testing.assert_allclose(weights.mean(slowness), slowness @ slopes, atol=1e-4)
+
+
+def test_a_narrow_calibration_cannot_vouch_for_a_level_crack():
+    rng, level = np.random.default_rng(0), np.zeros(20)
+    for reach, is_doubted in (0.5, True), (2, False):
+        measured = np.tile(np.linspace(-reach, reach, 20), 5)
+        predicted = rng.normal(0.5 * measured if is_doubted else measured, 0.2)
+        known = HeldOutRates(measured, predicted, np.arange(100) // 20)
+        widening, stretches = beyond_calibration(known, LENGTH, level)
+        assert (bool(stretches) or widening[1, -1] > 0.5) == is_doubted

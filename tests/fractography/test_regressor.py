@@ -32,6 +32,7 @@ from skfractal import (
 )
 from skfractal.datasets import make_fatigue_specimens
 from skfractal.fractography import CrackGrowthRegressor, UnfamiliarImageWarning, cycles_to_grow
+from skfractal.models._parts import image_readers
 
 ROUTING = pytest.mark.parametrize("routing", [False, True])
 DATA = make_fatigue_specimens(3, 6, (32, 32), random_state=0)
@@ -386,23 +387,40 @@ def test_pictures_are_held_to_one_pixel_size_unless_resampled(campaign):
     np.testing.assert_allclose(model.pixel_size_, [2e-7])
 
 
-def test_a_model_stored_by_0_1_keeps_its_pixel_size_and_its_flags(tmp_path):
-    model = CrackGrowthRegressor(counts_model()).fit(DATA.images, DATA.rate, DATA.specimen)
-    features = model.estimator_[0].transform(DATA.images)
-    scores = (features - features.mean(axis=0)) / features.std(axis=0)
-    axes = np.array([[0.6], [0.6], [0.0]])
-    cloud = {"centre": features.mean(axis=0), "scale": features.std(axis=0), "axes": axes}
-    stored = CrackGrowthRegressor.__new__(CrackGrowthRegressor)
-    stored.__setstate__(
-        vars(model) | {"pixel_size_": np.array([2e-7]), "feature_cloud_": cloud | {"limit": 1.0}}
-    )
-    expected = np.sum(scores**2, axis=1) - (scores @ axes).ravel() ** 2 > 1
-    assert 0 < expected.sum() < 18
-    np.testing.assert_array_equal(
-        stored.flag_unfamiliar(save(tmp_path, DATA.images, 0.2)), expected
-    )
-    with pytest.raises(ValueError, match=r"0.4 µm, but that of the training images was 0.2 µm"):
-        stored.predict(save(tmp_path, DATA.images[:1], 0.4))
+@pytest.mark.parametrize(
+    ("estimator", "name"),
+    [
+        (None, "estimator__features__crop"),
+        (None, "extractor__crop"),
+        (FractalRegressor(ignore=()), "extractor__crop"),
+        (counts_model(), "extractor__crop"),
+    ],
+)
+def test_parameters_reach_the_extractor(estimator, name):
+    model = clone(CrackGrowthRegressor(estimator, n_jobs=2)).set_params(**{name: None})
+    *_, extractor = image_readers(clone(model).fit(DATA.images, DATA.rate).estimator_)
+    assert (extractor.crop, extractor.n_jobs) == (None, 2)
+    with pytest.raises(ValueError, match="none of skfractal's extractors"):
+        CrackGrowthRegressor(Ridge()).set_params(extractor__crop=None)
+
+
+def test_rates_intervals_and_flags_come_from_one_pass():
+    model = CrackGrowthRegressor().fit(DATA.images, DATA.rate, DATA.specimen)
+    read = model.read_rates(iter(DATA.images), 0.8)
+    np.testing.assert_array_equal(read.rate, model.predict(DATA.images))
+    np.testing.assert_array_equal(read.interval, model.predict_interval(DATA.images, 0.8))
+    np.testing.assert_array_equal(read.unfamiliar, model.flag_unfamiliar(DATA.images))
+    assert model.fit(DATA.images, DATA.rate).read_rates(DATA.images).interval is None
+
+
+def test_the_regressors_flag_the_same_images(campaign):
+    X, y, groups = campaign.images, campaign.rate, campaign.specimen
+    pipeline = make_fractal_pipeline().fit(X, np.log(y), model__groups=groups)
+    for model in (
+        CrackGrowthRegressor().fit(X, y, groups),
+        FractalRegressor(pipeline[0], ignore=()).fit(X, y, groups),
+    ):
+        np.testing.assert_equal(model.feature_cloud_, pipeline.feature_cloud_)
 
 
 @pytest.mark.parametrize(

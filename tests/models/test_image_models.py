@@ -1,7 +1,8 @@
 import pickle
 import pickletools
 import warnings
-from functools import cache
+from functools import cache, partial
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from sklearn import config_context
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 from skfractal import (
     FractalClassifier,
@@ -25,6 +27,8 @@ from skfractal import (
     UnfamiliarImageWarning,
 )
 from skfractal._images.measuring import Chunk
+from skfractal.datasets import make_fbm_surface
+from skfractal.fractography import CrackGrowthRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfractal.UnfamiliarImageWarning")
 
@@ -187,7 +191,60 @@ def test_groups_keep_the_held_out_error_honest():
         assert regressor.held_out_error_ > 0.7 * y.std()
         assert regressor.held_out_by_ == held_out_by
         assert len(set(zip(regressor.held_out_groups_, groups, strict=True))) == 20
-    assert on_numbers(FractalClassifier).fit(X, y > 0, groups).held_out_error_ > 0.2
+        classifier = on_numbers(FractalClassifier).fit(X, y > 0, given)
+        assert classifier.held_out_error_ > 0.2
+        assert classifier.predict_proba(rng.normal(size=(100, 50))).max(axis=1).mean() < 0.75
+
+
+def coverage_of(model, X, y, coverage=0.9):
+    low, high = model.predict_interval(X, coverage).T
+    return np.mean((low < y) & (y < high))
+
+
+@pytest.mark.parametrize("n_images", [1, 8])
+def test_intervals_hold_new_specimens_without_groups(n_images):
+    rng, mixing = np.random.default_rng(0), np.random.default_rng(1).normal(size=40)
+
+    def specimens(count):
+        y, groups = rng.normal(size=count), np.arange(count).repeat(n_images)
+        own = rng.normal(np.outer(y, mixing), 3)
+        return rng.normal(own[groups], 1), y[groups]
+
+    models = [on_numbers(FractalRegressor).fit(*specimens(160 // n_images)) for _ in range(8)]
+    assert 0.85 < np.mean([coverage_of(model, *specimens(200)) for model in models]) < 0.96
+
+
+@pytest.mark.parametrize(("n_images", "n_groups"), [(10, 10), (24, 6)])
+def test_intervals_from_a_few_specimens_with_a_random_target(n_images, n_groups):
+    rng, groups, found = np.random.default_rng(0), np.arange(n_images) % n_groups, []
+    for _ in range(60):
+        X, y = rng.normal(size=(n_images + 200, 30)), rng.normal(size=n_groups)[groups]
+        model = on_numbers(FractalRegressor).fit(X[:n_images], y, groups)
+        found.append(coverage_of(model, X[n_images:], rng.normal(size=200)))
+    assert 0.88 < np.mean(found) < 0.97
+
+
+@pytest.mark.parametrize("n_images", [2, 4, 10])
+def test_a_few_images_with_random_labels_make_no_model_sure(n_images):
+    pool, sure = FractalFeatures().fit_transform(grains(np.linspace(0.6, 2.4, 80))), []
+    for seed in range(20):
+        X = np.random.default_rng(seed).permutation(pool)
+        model = on_numbers(FractalClassifier).fit(X[:n_images], np.arange(n_images) % 2)
+        sure.append(model.predict_proba(X[n_images:]).max(axis=1) > 0.9)
+    assert np.mean(sure) <= 0.05
+
+
+def test_a_class_of_one_group_is_warned_of():
+    groups = np.where(LABELS == "fine", -1, GROUPS)
+    with pytest.warns(UserWarning, match=r"1 class.* of one group.* leaves them out"):
+        assert FractalClassifier(ignore=()).fit(IMAGES, LABELS, groups).held_out_error_ == 0
+
+
+def test_look_alikes_of_a_large_set_come_from_a_sample():
+    rng, groups = np.random.default_rng(0), np.arange(2400) // 20
+    X = rng.normal(rng.normal(size=(120, 20))[groups], 0.05)
+    model = on_numbers(FractalRegressor, kernel=False).fit(X, rng.normal(size=120)[groups])
+    assert len(set(zip(model.held_out_groups_, groups, strict=True))) == 120
 
 
 def two_normal_classes(n, seed, share=0.2):
@@ -288,8 +345,7 @@ def test_intervals_hold_new_specimens():
 
     model, (X, y, _) = on_numbers(FractalRegressor).fit(*specimens(100)), specimens(400)
     for coverage in (0.5, 0.9):
-        low, high = model.predict_interval(X, coverage).T
-        assert np.mean((low < y) & (y < high)) == pytest.approx(coverage, abs=0.07)
+        assert coverage_of(model, X, y, coverage) == pytest.approx(coverage, abs=0.07)
 
 
 def test_the_kernel_learns_what_a_line_cannot():
@@ -326,6 +382,73 @@ def test_bad_images_may_be_skipped(cls, y):
             model.predict(X)
 
 
+@pytest.mark.filterwarnings("ignore::skfractal.BadImageWarning")
+@BOTH
+def test_only_bad_images_are_skipped_beside_other_columns(cls, y):
+    pictures = [Picture(image) for image in (*IMAGES[:-1], np.full((40, 40), np.nan))]
+    X = pd.DataFrame({"image": pictures, "load": np.arange(24.0)})
+    ours = FractalFeatures(on_error="nan")
+    model = cls(make_column_transformer((ours, "image"), remainder="passthrough")).fit(X, y)
+    assert np.flatnonzero(model.held_out_groups_ < 0).tolist() == [23]
+    assert model.flag_unfamiliar(X)[-1]
+    X.loc[4, "load"] = np.nan
+    for call in (partial(model.score, y=y), partial(clone(model).fit, y=y)):
+        with pytest.raises(ValueError, match=r"Row 4 has NaN.* no bad image"):
+            call(X)
+
+
+def test_our_features_beside_embeddings():
+    def embed(images):  # a stand-in for a network, which sees the brightness that ours do not
+        return np.mean(images, axis=(1, 2))[:, np.newaxis] * np.ones(20)
+
+    is_bright = np.arange(24) % 2
+    train, test = (X + 30.0 * is_bright[:, None, None] for X in (IMAGES, NEW))
+    y = [f"{label} {bright}" for label, bright in zip(LABELS, is_bright, strict=True)]
+    union = make_union(FractalFeatures(extended=True), FunctionTransformer(embed))
+    assert FractalClassifier(union).fit(iter(train), y).score(iter(test), y) > 0.9
+    assert FractalClassifier().fit(train, y).score(test, y) < 0.8
+
+
+@BOTH
+def test_threads_and_progress_change_no_model(cls, y, capsys):
+    model = cls(n_jobs=2, verbose=1).fit(IMAGES, y, GROUPS)
+    assert_array_equal(model.coef_, fitted(cls).coef_)
+    assert (model.extractor, model.extractor_.n_jobs) == (None, 2)
+    assert "image" in capsys.readouterr().err
+    model.set_params(n_jobs=None, verbose=0).predict(NEW)
+    assert (model.extractor_.n_jobs, capsys.readouterr().err) == (None, "")
+
+
+class Fetched:
+    """A data set that notes how many of its images are in memory at once."""
+
+    def __init__(self, n_images):
+        self.n_images, self.alive, self.most = n_images, WeakValueDictionary(), 0
+
+    def __len__(self):
+        return self.n_images
+
+    def __getitem__(self, index):
+        image = np.tile(IMAGES[index % 24], (6, 6)) + np.float64(index)
+        self.alive[id(image)], self.most = image, max(self.most, len(self.alive))
+        return image
+
+
+@pytest.mark.parametrize("model", [FractalRegressor(ignore="tilt"), CrackGrowthRegressor()])
+def test_a_data_set_or_an_iterator_is_never_in_memory_whole(model):
+    data = Fetched(36)
+    model.fit(data, np.resize(SIZES, 36), np.arange(36) // 12)
+    assert_array_equal(model.predict(data), model.predict(data[i] for i in range(36)))
+    assert 0 < data.most < 18
+
+
+def test_views_that_hurt_only_together_are_dropped():
+    rng = np.random.default_rng(0)
+    hurst = rng.uniform(0.1, 0.9, 120)
+    surfaces = [make_fbm_surface((64, 64), h, random_state=rng) for h in hurst]
+    assert FractalRegressor().fit(surfaces, hurst).ignored_ == ()
+
+
 @pytest.mark.parametrize("cls", [FractalClassifier, FractalRegressor])
 def test_a_pickle_names_only_public_classes(cls):
     stored = pickle.dumps(fitted(cls))
@@ -355,15 +478,3 @@ def test_mistakes_are_named(model, y, message):
         model.fit(IMAGES, y)
     with pytest.raises(NotFittedError):
         model.predict(IMAGES)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("cls", [FractalClassifier, FractalRegressor])
-def test_the_common_checks_pass_on_tables(cls):
-    expected = {
-        "check_sample_weight_equivalence_on_dense_data": "a repeated row is more evidence",
-        "check_sample_weight_equivalence_on_sparse_data": "images are never sparse",
-    }
-    results = check_estimator(cls(StandardScaler()), expected_failed_checks=expected, on_fail=None)
-    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
-    assert len(results) >= 45

@@ -4,14 +4,25 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import noise_images
+from scipy.sparse import csr_matrix
 from sklearn import config_context
-from sklearn.base import clone
-from sklearn.linear_model import RidgeClassifier
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, cross_val_predict
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from skfractal import FractalFeatures, UnfamiliarImageWarning, make_fractal_pipeline
+from skfractal import (
+    FractalFeatures,
+    FractalPipeline,
+    FractalRegressor,
+    GroupRidgeCV,
+    UnfamiliarImageWarning,
+    make_fractal_pipeline,
+)
 from skfractal.datasets import make_fatigue_specimens
+from skfractal.models._familiarity import fit_familiarity
 
 DATA = make_fatigue_specimens(3, 20, (150, 150), random_state=0)
 LOG_RATE = np.log(DATA.rate)
@@ -135,3 +146,53 @@ def test_flags_follow_a_refit_and_survive_pickling():
     stored = pickle.dumps(pipeline.fit(noise, LOG_RATE[:20]))
     assert b"skfractal.models" not in stored
     assert pickle.loads(stored).flag_unfamiliar(images).tolist() == [True, False]
+
+
+class Shift(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.fitted_ = True
+        return self
+
+    def transform(self, X, by=0):
+        return X + by
+
+
+TABLE = np.random.default_rng(0).normal(size=(60, 3))
+
+
+@pytest.mark.parametrize(
+    ("steps", "X"),
+    [
+        ([Ridge()], TABLE),
+        (["passthrough", Ridge()], TABLE.tolist()),
+        ([FunctionTransformer(csr_matrix), Ridge()], TABLE),
+        ([HashingVectorizer(), Ridge()], [f"word{k % 7}" for k in range(60)]),
+        ([FractalRegressor(ignore=())], DATA.images),
+    ],
+)
+def test_any_steps_predict_as_in_a_plain_pipeline(steps, X):
+    plain = make_pipeline(*steps)
+    ours = pickle.loads(pickle.dumps(FractalPipeline(clone(plain).steps).fit(X, LOG_RATE)))
+    assert_allclose(ours.predict(X), plain.fit(X, LOG_RATE).predict(X))
+    if np.shape(X) == TABLE.shape:
+        assert ours.flag_unfamiliar(np.array([[0, 0, 0], [0, 50, 0]])).tolist() == [False, True]
+    else:
+        with pytest.raises(ValueError, match="No table of numbers"):
+            ours.flag_unfamiliar(X)
+
+
+def test_metadata_is_routed_to_transform():
+    with config_context(enable_metadata_routing=True):
+        steps = [("shift", Shift().set_transform_request(by=True)), ("model", Ridge())]
+        ours = FractalPipeline(steps).fit(TABLE, LOG_RATE)
+        with pytest.warns(UnfamiliarImageWarning):
+            assert_array_equal(ours.predict(TABLE, by=50), ours[-1].predict(TABLE + 50))
+        with pytest.raises(TypeError, match="not routed"):
+            ours.predict(TABLE, typo=1)
+
+
+def test_groups_reach_the_flags():
+    specimen = np.arange(60) // 10
+    pipeline = FractalPipeline([("model", GroupRidgeCV())])
+    found = pipeline.fit(TABLE, LOG_RATE, model__groups=specimen).feature_cloud_
+    assert_array_equal(found["spacing"], fit_familiarity(TABLE, specimen)["spacing"])
