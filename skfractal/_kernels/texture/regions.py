@@ -9,11 +9,13 @@ of each image, row by row.
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import product, starmap
+from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import MAX_PIXELS
 from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS
 from skfractal._kernels.texture.surfaces import Level, n_blocks
@@ -28,6 +30,7 @@ _BLOCKS_IN_A_SLOT = 4096  # few enough to be added in float32
 _WINDOW_TILE_SIDE = 512
 _MOST_ALONG_A_TILE = 64
 _WINDOWS_IN_A_STRIP = 2**15
+_VALUES_AT_A_TIME = 2**17
 
 Kernel = Callable[..., None]
 Part = tuple[slice, slice]
@@ -163,11 +166,11 @@ class Pool:
         return greatest.transpose(1, 2, 3, 0).reshape(table.shape[2], -1)
 
     def values(self, table: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield the blocks in each row of windows, as (entry, item, block)."""
+        """Yield the blocks in a few rows of windows at a time, as (entry, item, block)."""
         rows, columns = self.blocks
-        for some in rows:
-            found = table[:, some].take(columns, axis=-1).transpose(2, 0, 3, 1, 4)
-            yield found.reshape(table.shape[2], len(table) * len(columns), -1)
+        for some in slices(len(rows), _VALUES_AT_A_TIME / max(rows[0].size * columns.size, 1)):
+            found = table[:, rows[some]].take(columns, axis=-1).transpose(3, 0, 1, 4, 2, 5)
+            yield found.reshape(len(found), prod(found.shape[1:4]), -1)
 
     def quantiles(self, table: np.ndarray, others: list[Iterator[np.ndarray]]) -> np.ndarray:
         """Return each entry's QUANTILES without NaN, joined with the ``values`` of other tiles."""
