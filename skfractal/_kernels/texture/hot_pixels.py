@@ -181,10 +181,10 @@ def _suspects(grey: Stack, low: np.ndarray, high: np.ndarray, repair: Repair) ->
     if grey.visible is not None:
         flags &= grey.visible.view(bool)
     at = np.flatnonzero(flags)
-    steps = abs(np.subtract(pixels.flat[at], pixels.flat[at - 1], dtype=float))
+    steps = abs(np.subtract(pixels.take(at), pixels.take(at - 1), dtype=float))
     is_unlike = (steps > repair.jump[0] * width[at // flags[0].size]) | (at % grey.shape[1] == 0)
     if grey.visible is not None:
-        is_unlike |= grey.visible.flat[at - 1] == 0
+        is_unlike |= grey.visible.take(at - 1) == 0
     return np.unravel_index(at[is_unlike], flags.shape)
 
 
