@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skfractal._kernels.buffers import Arrays, bare_kernel, flat_pair
 from skfractal._kernels.grid import Boxes, check_room, lay_lines, starts_of
-from skfractal._kernels.stack import PixelPair, bare_kernel, flat_pair
 
 _BOXES_PER_STRIP = 2**21
 _FLATTENED_PIXELS = 2**17
@@ -26,6 +26,9 @@ _LONGEST_CACHED_SIDE = 2**18
 # digit, and is summed from its pixels instead.
 _FAINT_LEVEL = 2.0**33
 _HALF = 0.5 - 1e-9
+
+_Images = tuple[np.ndarray, np.ndarray, np.ndarray, int, int]
+"""A ``flat_pair`` of pixels, the scale of each image, and their height and width."""
 
 
 class Strip(NamedTuple):
@@ -85,23 +88,22 @@ def _sum_images(
     images: np.ndarray, boxes: Boxes, peaks: np.ndarray, is_mask: bool
 ) -> Iterator[Strip]:
     n, shape, is_float = len(images), images.shape[1:], images.dtype.kind == "f"
-    pixels, height, width = flat_pair(images), prod(shape[:-1]), shape[-1]
     # Floats are multiplied by a scale twice, since its square might overflow.
     spare_bits = 62 - frexp((max(boxes.r) + 2) ** len(shape))[1] - np.frexp(peaks)[1]
     scales = np.ldexp(1.0, spare_bits // 2) if is_float else np.ones(n)
+    pixels, width = (*flat_pair(images), scales, prod(shape[:-1]), shape[-1]), shape[-1]
     dtype = np.int64 if is_float else np.float64  # which is exact here, and needs no converting
     lay_out = _lay_out if max(shape) <= _LONGEST_CACHED_SIDE else _lay_out.__wrapped__
     for sizes, starts, layout in lay_out(shape, boxes):
         values = np.empty((n, starts[-1]))
-        table, earlier = np.empty((2, width + 2), dtype), np.zeros(2 * len(layout.columns), dtype)
-        rounded = np.empty(width, np.int64) if is_float else None
-        work = table, earlier, np.zeros(len(layout.columns)), rounded
-        _sum_strip(pixels, height, width, scales, *layout, *work, values)
+        n_lines, row = len(layout.columns), np.empty(width, np.int64) if is_float else None
+        work = np.empty((2, width + 2), dtype), np.zeros(2 * n_lines, dtype), np.zeros(n_lines)
+        _sum_strip(pixels, layout, work, row, values)
         if is_float:
-            _redo_faint_boxes(pixels, height, width, scales, *layout, values)
+            _redo_faint_boxes(pixels, layout, values)
         n_counted = np.zeros((n, len(starts) - 1), np.int64)
         if is_mask:
-            _as_weights(scales, *layout, values, n_counted)
+            _as_weights(scales, layout, values, n_counted)
         else:
             n_counted += starts[1:] - starts[:-1]
         yield Strip(values, starts, sizes, n_counted)
@@ -153,19 +155,7 @@ def _flatten(
 
 @bare_kernel(fastmath={"contract"})
 def _sum_strip(
-    pixels: PixelPair,
-    height: int,
-    width: int,
-    scales: np.ndarray,
-    bands: np.ndarray,
-    spans: np.ndarray,
-    columns: np.ndarray,
-    shares: np.ndarray,
-    table: np.ndarray,
-    earlier: np.ndarray,
-    carried: np.ndarray,
-    rounded: np.ndarray | None,
-    sums: np.ndarray,
+    images: _Images, layout: _Layout, work: Arrays, rounded: np.ndarray | None, sums: np.ndarray
 ) -> None:
     """Fill ``sums``, going down each image once. Indices are unsigned, which numba need not test.
 
@@ -173,7 +163,8 @@ def _sum_strip(
     grid line, ``earlier`` keeps the table below the row that it cut, and ``carried`` the part of
     that row that belongs to the next boxes.
     """
-    narrow, wide = pixels
+    (narrow, wide, scales, height, width), (table, earlier, carried) = images, work
+    bands, spans, columns, shares = layout
     one = np.uint64(1)
     for i in range(len(sums)):
         y, scale = -1, scales[i]
@@ -221,18 +212,8 @@ def _sum_strip(
 
 
 @bare_kernel
-def _redo_faint_boxes(
-    pixels: PixelPair,
-    height: int,
-    width: int,
-    scales: np.ndarray,
-    bands: np.ndarray,
-    spans: np.ndarray,
-    columns: np.ndarray,
-    shares: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    narrow, wide = pixels
+def _redo_faint_boxes(images: _Images, layout: _Layout, sums: np.ndarray) -> None:
+    (narrow, wide, scales, height, width), (bands, spans, columns, shares) = images, layout
     for i in range(len(sums)):
         for b in range(len(bands)):
             top, bottom, first, box = spans[b, 0], spans[b, 1], bands[b, 1], bands[b, 3]
@@ -254,14 +235,9 @@ def _redo_faint_boxes(
 
 @bare_kernel
 def _as_weights(
-    scales: np.ndarray,
-    bands: np.ndarray,
-    spans: np.ndarray,
-    columns: np.ndarray,
-    shares: np.ndarray,
-    sums: np.ndarray,
-    n_counted: np.ndarray,
+    scales: np.ndarray, layout: _Layout, sums: np.ndarray, n_counted: np.ndarray
 ) -> None:
+    bands, spans, columns, shares = layout
     one = np.uint64(1)
     for i in range(len(sums)):
         for b in range(len(bands)):

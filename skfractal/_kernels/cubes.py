@@ -13,27 +13,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from skfractal._kernels.box_sums import box_sums
-from skfractal._kernels.grid import (
-    Boxes,
-    area_factors,
-    as_planes,
-    check_room,
-    lay_boxes,
-    plane_axes,
-    starts_of,
-)
-from skfractal._kernels.stack import (
-    PixelPair,
-    Stack,
-    aligned_zeros,
-    bare_kernel,
-    flat_pair,
-    frozen,
-)
+from skfractal._kernels.buffers import Arrays, aligned_zeros, bare_kernel, flat_pair
+from skfractal._kernels.grid import Boxes, area_factors, as_planes, check_room, lay_boxes, starts_of
+from skfractal._kernels.stack import Stack, frozen
 from skfractal._kernels.tones import sample_pixels
 
 SLAB_BYTES = 3 * 2**16
 """How many bytes of pixels to take at once, so that their tables stay in the processor's cache."""
+_AXES = {1: (2,), 2: (0, 2), 3: (0, 1, 2)}  # which of planes, rows and columns an image has
 _LARGEST_SQUARE = 16
 _WHOLE_NUMBER = 1e-9
 
@@ -101,8 +88,8 @@ def find_extrema(stack: Stack, boxes: Boxes) -> Extrema:
 def count_cubes(extrema: Extrema, to_8_bit: np.ndarray, cubes_per_level: np.ndarray) -> np.ndarray:
     """Return N(r) as (n, sizes), given pj / r for each size."""
     values, starts, n_counted, factors = extrema
-    counts, scales = np.empty(factors.shape), frozen(to_8_bit)
-    _count(flat_pair(values), frozen(starts), scales, _slack(values), cubes_per_level, counts)
+    counts, scales = np.empty(factors.shape), (frozen(to_8_bit), cubes_per_level)
+    _count(flat_pair(values), frozen(starts), scales, _slack(values), counts)
     return (counts + n_counted) * factors
 
 
@@ -116,7 +103,7 @@ def _lay_out(shape: tuple[int, ...], boxes: Boxes) -> _Grids:
     r = np.array(boxes.r, np.int64)
     table, margins = np.zeros((len(r), 10), np.int64), []
     table[:, 3:9] = 1
-    for axis, length in zip(plane_axes(len(shape)), shape, strict=True):
+    for axis, length in zip(_AXES[len(shape)], shape, strict=True):
         origins, counts = lay_boxes(length, boxes)
         before = -int(min(origins.min(), 0))
         margins.append((before, max(int((origins + counts * r).max()) - length, 0)))
@@ -130,21 +117,17 @@ def _lay_out(shape: tuple[int, ...], boxes: Boxes) -> _Grids:
 
 def _scan(pixels: np.ndarray, visible: np.ndarray | None, grids: _Grids) -> np.ndarray:
     """Go through the images in slabs of planes, which overlap by the largest square."""
-    planes, axes, is_float = (
-        as_planes(pixels),
-        plane_axes(pixels.ndim - 1),
-        pixels.dtype.kind == "f",
-    )
+    planes, axes = as_planes(pixels), _AXES[pixels.ndim - 1]
+    is_float = pixels.dtype.kind == "f"
     n, depth, height, width = planes.shape
-    passes = _plan_passes(grids.squares, tuple(axes), height, width)
+    passes = _plan_passes(grids.squares, axes, height, width)
     overlap = max(grids.squares) - 1 if 0 in axes else 0
     step = max(SLAB_BYTES // planes[:, 0].nbytes - overlap, 2 * overlap, 1)
     step = depth if step + overlap >= depth or n > 1 else step
     tables = aligned_zeros(2, -(-planes[:, : step + overlap].size // 32) * 64, dtype=pixels.dtype)
     # A value's negative is white less that value. No visible value is below the lowest.
-    white, lowest = np.array(
-        (0, -np.inf) if is_float else (256**pixels.itemsize - 1, 0), pixels.dtype
-    )
+    ends = (0, -np.inf) if is_float else (256**pixels.itemsize - 1, 0)
+    white, lowest = np.array(ends, pixels.dtype)
     values = np.full((2, n, grids.starts[-1]), lowest)
     for first in range(0, depth, step):
         part = np.s_[:, first : first + step + overlap]
@@ -155,8 +138,8 @@ def _scan(pixels: np.ndarray, visible: np.ndarray | None, grids: _Grids) -> np.n
                 highs, lows = (frozen(np.where(shown, highs, end)) for end in (lowest, -lowest))
             else:  # hidden pixels are 0 already
                 lows = frozen(highs | (shown ^ 1) * white)
-        slab = highs, lows, white, planes[part].shape
-        _scan_slab(*slab, first, step, tables, passes, grids.table, values)
+        extent = *planes[part].shape, first, step
+        _scan_slab((highs, lows), white, extent, (passes, grids.table), (tables, values))
     np.subtract(white, values[1], out=values[1])
     return values
 
@@ -185,22 +168,14 @@ def _plan_passes(
 
 @bare_kernel
 def _scan_slab(
-    highs: np.ndarray,
-    lows: np.ndarray,
-    white: float,
-    shape: tuple[int, int, int, int],
-    first: int,
-    n_planes: int,
-    tables: np.ndarray,
-    passes: np.ndarray,
-    grids: np.ndarray,
-    values: np.ndarray,
+    slab: Arrays, white: float, extent: tuple[int, ...], plan: Arrays, work: Arrays
 ) -> None:
     """Make all the passes over a slab and its negative, which lie end to end in one of two tables.
 
     Indices are unsigned, which numba need not test.
     """
-    n, depth, height, width = shape
+    (highs, lows), (passes, grids), (tables, values) = slab, plan, work
+    n, depth, height, width, first, n_planes = extent
     size = np.uint64(len(highs))
     for p in range(len(passes)):
         u, v = np.uint64(passes[p, 0]), np.uint64(passes[p, 1])
@@ -273,7 +248,7 @@ def _leave_out_hidden(
 
 
 @bare_kernel
-def _as_levels(pixels: PixelPair, to_8_bit: np.ndarray, slack: float, levels: np.ndarray) -> bool:
+def _as_levels(pixels: Arrays, to_8_bit: np.ndarray, slack: float, levels: np.ndarray) -> bool:
     narrow, wide = pixels
     n_missed = 0
     for i in range(len(levels)):
@@ -289,15 +264,10 @@ def _as_levels(pixels: PixelPair, to_8_bit: np.ndarray, slack: float, levels: np
 
 @bare_kernel(fastmath={"reassoc"})
 def _count(
-    values: PixelPair,
-    starts: np.ndarray,
-    to_8_bit: np.ndarray,
-    slack: float | None,
-    cubes_per_level: np.ndarray,
-    counts: np.ndarray,
+    values: Arrays, starts: np.ndarray, scales: Arrays, slack: float | None, counts: np.ndarray
 ) -> None:
     """Sum, for each size, the cubes that boxes need above their lowest."""
-    narrow, wide = values
+    (narrow, wide), (to_8_bit, cubes_per_level) = values, scales
     minima = np.uint64(len(counts) * starts[-1])
     for i in range(len(counts)):
         for s in range(len(cubes_per_level)):

@@ -8,9 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from skfractal._kernels.buffers import Arrays, bare_kernel, flat_pair
 from skfractal._kernels.grid import check_counted, check_room, refuse_by_size
 from skfractal._kernels.partition import peak_masses
-from skfractal._kernels.stack import PixelPair, Stack, bare_kernel, flat_pair
+from skfractal._kernels.stack import Stack
 
 _NO_MASK = np.empty(0, np.uint8)
 _WHOLE_TABLE = 2**14
@@ -28,7 +29,7 @@ def lacunarity(stack: Stack, r: np.ndarray) -> np.ndarray:
             totals[..., s] = _glide_through_volumes(stack, scales, size)
     else:
         heights = r if len(stack.shape) == 2 else np.ones_like(r)
-        _glide_over_images(stack.pixels, stack.visible, scales, heights, r, totals)
+        _glide_over_images(stack, scales, (1, heights, r), totals)
     n_windows, masses, squares = totals
     check_counted(n_windows, r)
     refuse_by_size(masses == 0, r, "it has no mass in any window of size {size} that counts")
@@ -46,21 +47,16 @@ def _glide_through_volumes(stack: Stack, scales: np.ndarray, size: int) -> np.nd
             if stack.visible is not None:
                 change(seen, stack.visible[:, place], out=seen)
         if z + 1 >= size:
-            visible = None if stack.visible is None else seen
-            _glide_over_images(masses, visible, ones, sizes, sizes, totals, size)
+            layer = Stack(masses, None if stack.visible is None else seen)
+            _glide_over_images(layer, ones, (size, sizes, sizes), totals)
     return totals[..., 0]
 
 
 def _glide_over_images(
-    pixels: np.ndarray,
-    visible: np.ndarray | None,
-    scales: np.ndarray,
-    heights: np.ndarray,
-    widths: np.ndarray,
-    totals: np.ndarray,
-    n_planes: int = 1,
+    stack: Stack, scales: np.ndarray, sides: tuple[int, np.ndarray, np.ndarray], totals: np.ndarray
 ) -> None:
     """Add the number of windows, their masses and the squares of those to ``totals``."""
+    pixels, visible, (n_planes, heights, widths) = stack.pixels, stack.visible, sides
     height, width = pixels[0].size // pixels.shape[-1], pixels.shape[-1]
     block = height if height * width <= _WHOLE_TABLE else 1
     depth = height + 1 if block > 1 else int(heights.max()) + 1
@@ -68,9 +64,10 @@ def _glide_over_images(
     heaviest = 256**pixels.itemsize * int(heights.max()) * int(widths.max())
     is_narrow = pixels.dtype.kind == "u" and heaviest <= 2**31
     tables = np.zeros((2, (depth + 1) * (width + 1)), np.int32 if is_narrow else np.float64)
-    images = flat_pair(pixels), flat_pair(_NO_MASK if visible is None else visible), height, width
-    windows = heights, widths, n_planes / 2 * heights * widths
-    _glide(*images, None if is_narrow else scales, *windows, _room(width, block), *tables, totals)
+    mask = flat_pair(_NO_MASK if visible is None else visible)
+    windows = heights, widths, n_planes / 2 * heights * widths, _room(width, block)
+    images = flat_pair(pixels), mask, height, width
+    _glide(images, None if is_narrow else scales, windows, tables, totals)
 
 
 @lru_cache(maxsize=8)
@@ -81,23 +78,18 @@ def _room(width: int, n_rows: int) -> np.ndarray:
 
 @bare_kernel(fastmath={"reassoc", "contract"})
 def _glide(
-    pixels: PixelPair,
-    visible: PixelPair,
-    height: int,
-    width: int,
+    images: tuple[Arrays, Arrays, int, int],
     scales: np.ndarray | None,
-    heights: np.ndarray,
-    widths: np.ndarray,
-    least_seen: np.ndarray,
-    room: np.ndarray,
-    masses: np.ndarray,
-    areas: np.ndarray,
+    windows: Arrays,
+    tables: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Extend the tables by a block of rows, then read the windows that end in it.
 
     The tables are rings of the last few rows, laid end to end.
     """
+    (pixels, visible, height, width), (heights, widths, least_seen, room) = images, windows
+    masses, areas = tables[0], tables[1]
     stride, is_masked = width + 1, len(visible[0]) + len(visible[1]) > 0
     depth, block = len(masses) // stride - 1, len(room) // stride
     for i in range(totals.shape[1]):
@@ -138,7 +130,7 @@ def _glide(
 
 @bare_kernel(fastmath=False)
 def _extend(
-    table: np.ndarray, pixels: PixelPair, scale: float, row: int, above: int, below: int, width: int
+    table: np.ndarray, pixels: Arrays, scale: float, row: int, above: int, below: int, width: int
 ) -> None:
     """Add a row of pixels to a summed-area table. The sums are whole if the scale is."""
     narrow, wide = pixels

@@ -60,11 +60,6 @@ def as_planes(images: np.ndarray) -> np.ndarray:
     return images.reshape(n, shape[0] if len(shape) > 1 else 1, -1, shape[-1])
 
 
-def plane_axes(ndim: int) -> list[int]:
-    """Return which of planes, rows and columns are an image's own axes in ``as_planes``."""
-    return [[2], [0, 2], [0, 1, 2]][ndim - 1]
-
-
 def check_room(shape: tuple[int, ...], size: float) -> None:
     """Refuse an image that cannot hold one box."""
     if size > min(shape) + ON_PIXEL_EDGE:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.stack import aligned_zeros, bare_kernel, frozen
+from skfractal._kernels.buffers import Arrays, aligned_zeros, bare_kernel
+from skfractal._kernels.stack import frozen
 from skfractal._runtime.jit import intrinsic
 
 MAX_ABS_Q = 128
@@ -45,14 +46,14 @@ def bin_masses(
     masses: np.ndarray, starts: np.ndarray, runs: np.ndarray, weights: np.ndarray | None = None
 ) -> Moments:
     """Summarise ``masses[i, starts[s]:starts[s + 1]]`` as run ``runs[i, s]``, zeros left out."""
-    bits, runs = masses.view(np.int64), runs.astype(np.int64)
+    runs_of_bits = masses.view(np.int64), starts, runs.astype(np.int64)
     keys, used = np.empty(runs.size * _USUAL_BINS, np.int64), np.zeros(1 << _BIN_BITS, np.uint8)
-    while (n_keys := _find_keys(bits, starts, runs, used, keys)) >= len(keys):
+    while (n_keys := _find_keys(runs_of_bits, used, keys)) >= len(keys):
         keys = np.empty(n_keys + 1, np.int64)
     keys = keys[:n_keys].copy()
     terms, rows = aligned_zeros(len(keys) + 1, _N_TERMS), np.empty(1 << _BIN_BITS, np.uint32)
     rows[0] = len(keys)  # zeros go to a spare row
-    _add_terms(bits, weights, starts, runs, keys, rows, np.empty(_BLOCK), terms)
+    _add_terms(runs_of_bits, weights, Moments(keys, terms), (rows, np.empty(_BLOCK)))
     return Moments(keys, terms[:-1])
 
 
@@ -83,14 +84,13 @@ def sum_powers(
     depths, weights = np.zeros((len(parts), n_runs)), aligned_zeros(len(tables[0]))
     for i, (keys, terms) in enumerate(parts):
         logged = sums[1, i] if with_logs else None
-        _sum_powers(
-            frozen(keys), frozen(terms), *tables, degrees, weights, depths[i], sums[0, i], logged
-        )
+        out = weights, depths[i], sums[0, i]
+        _sum_powers(Moments(frozen(keys), frozen(terms)), tables, degrees, out, logged)
     return sums.reshape(len(sums), depths.size, -1), depths.ravel()
 
 
 @lru_cache(maxsize=64)
-def _tables(q: tuple[float, ...]) -> tuple[np.ndarray, ...]:
+def _tables(q: tuple[float, ...]) -> Arrays:
     """Return q, padded to whole vectors, the factors for an octave, and the centres' powers."""
     tables = aligned_zeros(3 + len(_CENTRES), len(q) + -len(q) % _LANES)
     orders = tables[0]
@@ -101,10 +101,9 @@ def _tables(q: tuple[float, ...]) -> tuple[np.ndarray, ...]:
 
 
 @bare_kernel
-def _find_keys(
-    bits: np.ndarray, starts: np.ndarray, runs: np.ndarray, used: np.ndarray, keys: np.ndarray
-) -> int:
-    """List the occupied bins in ``keys``, as far as there is room, and return how many there are."""
+def _find_keys(masses: Arrays, used: np.ndarray, keys: np.ndarray) -> int:
+    """List the occupied bins in ``keys``, as far as there is room, and return their number."""
+    bits, starts, runs = masses
     n, last_bin = np.int64(0), (1 << _BIN_BITS) - 1
     for i in range(len(bits)):
         for s in range(len(starts) - 1):
@@ -124,16 +123,8 @@ def _find_keys(
 
 
 @bare_kernel(fastmath={"contract"})
-def _add_terms(
-    bits: np.ndarray,
-    weights: np.ndarray | None,
-    starts: np.ndarray,
-    runs: np.ndarray,
-    keys: np.ndarray,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    terms: np.ndarray,
-) -> None:
+def _add_terms(masses: Arrays, weights: np.ndarray | None, moments: Moments, work: Arrays) -> None:
+    (bits, starts, runs), (keys, terms), (rows, offsets) = masses, moments, work
     n, half_bin = 0, 1 << (_OFFSET_BITS - 1)
     for i in range(len(bits)):
         for s in range(len(starts) - 1):
@@ -198,19 +189,15 @@ def _add_powers(table: np.ndarray, row: int, x: float, weight: float) -> None:
 
 @bare_kernel(fastmath={"contract"})
 def _sum_powers(
-    keys: np.ndarray,
-    terms: np.ndarray,
-    q: np.ndarray,
-    shrink_earlier: np.ndarray,
-    shrink_later: np.ndarray,
-    centre_powers: np.ndarray,
+    moments: Moments,
+    tables: Arrays,
     degrees: tuple[int, ...],
-    weights: np.ndarray,
-    depths: np.ndarray,
-    sums: np.ndarray,
+    out: Arrays,
     logged: np.ndarray | None,
 ) -> None:
     """Go up through each run's bins, keeping every sum in the unit of the octave that rules it."""
+    (keys, terms), (q, shrink_earlier, shrink_later, centre_powers) = moments, tables
+    weights, depths, sums = out
     run = octave = -1
     b = 0
     while b < len(keys):

@@ -10,15 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.stack import (
-    PixelPair,
-    Stack,
-    aligned_zeros,
-    bare_kernel,
-    flat_pair,
-    frozen,
-    unit_scale,
-)
+from skfractal._kernels.buffers import Arrays, aligned_zeros, bare_kernel, flat_pair
+from skfractal._kernels.stack import Stack, frozen, unit_scale
 
 _SLAB = 2048
 # A variance is a difference of two means, and below this share of them it is their rounding.
@@ -50,12 +43,12 @@ class Normalization(NamedTuple):
             part = np.s_[:, start : left + step + halo]
             slab = np.empty(pixels[part].shape, np.uint8)
             shown = np.ones(slab.shape[1], np.uint8) if visible is None else visible[part]
-            images = flat_pair(pixels[part]), frozen(shown).reshape(-1)
-            lines = (_mirrored(length, self.window) for length in slab.shape)
+            rows, columns = (_mirrored(length, self.window) for length in slab.shape)
+            image = *flat_pair(pixels[part]), frozen(shown).reshape(-1), rows, columns
             # Each line of sums holds the values, their squares and, under a mask, their number.
             n_lines, n_sums = min(self.window, len(slab)) + 6, 2 if visible is None else 3
             work = aligned_zeros(n_lines, n_sums, (slab.shape[1] + self.window) // 8 * 8 + 8)
-            _normalize(*images, *units, *lines, *self, work, slab)
+            _normalize(image, units, self, work, slab)
             out[:, left : left + step] = slab[:, left - start :][:, :step]
 
 
@@ -76,16 +69,9 @@ def _float_units(pixels: np.ndarray, visible: np.ndarray | None) -> tuple[float,
 
 @bare_kernel
 def _normalize(
-    pixels: PixelPair,
-    visible: np.ndarray,
-    scale: float,
-    centre: float,
-    noise: float,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    window: int,
-    mean: float,
-    std: float,
+    image: Arrays,
+    units: tuple[float, ...],
+    settings: Normalization,
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -93,7 +79,8 @@ def _normalize(
 
     The first lines of ``work`` hold a block's tails, and six more lines follow those.
     """
-    (height, width), (narrow, wide), is_masked = out.shape, pixels, work.shape[1] == 3
+    (narrow, wide, visible, rows, columns), (scale, centre, noise) = image, units
+    (height, width), (window, mean, std), is_masked = out.shape, settings, work.shape[1] == 3
     nothing = len(work) - 6
     head, down, sums, spare = nothing + 1, nothing + 3, nothing + 4, nothing + 5
     counts = work[sums, 2] if is_masked else work[spare, 0]
@@ -126,14 +113,12 @@ def _normalize(
                 continue
 
             for k in range(0, work.shape[1], 2):
-                other = 1 if k == 0 else 2
-                a, b = work[down, k, :width], work[down, other, :width]
-                _sum_across(a, b, columns, window, work[sums, k], work[sums, other])
+                pair = k, 1 if k == 0 else 2
+                _sum_across(work[down], pair, columns, window, work[sums])
             first, found = np.uint64(y * width), work[sums]
             for x in range(np.uint64(width)):
-                n = counts[x]
                 value = (narrow[first + x] if len(narrow) else wide[first + x]) * scale
-                total, squares = found[0, x], n * found[1, x]
+                n, total, squares = counts[x], found[0, x], counts[x] * found[1, x]
                 spread = max(squares - total * total, _VARIANCE_FLOOR * squares)
                 deviation = (n * (value - centre) - total) / np.sqrt(spread)
                 level = mean + std * deviation if spread > (noise * n * value) ** 2 else mean
@@ -142,23 +127,19 @@ def _normalize(
 
 @bare_kernel
 def _sum_across(
-    a: np.ndarray,
-    b: np.ndarray,
-    columns: np.ndarray,
-    window: int,
-    a_out: np.ndarray,
-    b_out: np.ndarray,
+    lines: np.ndarray, pair: tuple[int, int], columns: np.ndarray, window: int, out: np.ndarray
 ) -> None:
-    """Sum two lines over every window at once, as one chain of additions would idle the core."""
-    for left in range(0, len(a), window):
+    """Sum a pair of lines over every window, as one chain of additions would idle the core."""
+    a, b, width = lines[pair[0]], lines[pair[1]], len(columns) - 2 * window
+    for left in range(0, width, window):
         block, after = columns[left : left + window], columns[left + window :]
-        a_block, b_block = a_out[left:], b_out[left:]
+        a_block, b_block = out[pair[0], left:], out[pair[1], left:]
         a_sum = b_sum = 0.0
         for step in range(window):
             i = np.uint64(window - 1 - step)
             a_sum, b_sum = a_sum + a[block[i]], b_sum + b[block[i]]
             a_block[i], b_block[i] = a_sum, b_sum
         a_sum = b_sum = 0.0
-        for x in range(min(window, len(a) - left)):
+        for x in range(min(window, width - left)):
             a_block[x], b_block[x] = a_block[x] + a_sum, b_block[x] + b_sum
             a_sum, b_sum = a_sum + a[after[x]], b_sum + b[after[x]]

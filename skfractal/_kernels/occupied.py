@@ -4,12 +4,18 @@ One pass adds up the planes of an image. Wherever a layer of boxes ends, a summe
 running total gives the pixels in each box, so memory is that of one plane whatever the sizes.
 """
 
-from typing import Literal
-
 import numpy as np
 
-from skfractal._kernels.grid import ON_PIXEL_EDGE, as_planes, check_counted, check_room, starts_of
-from skfractal._kernels.stack import Stack, bare_kernel, frozen
+from skfractal._kernels.buffers import Arrays, bare_kernel
+from skfractal._kernels.grid import (
+    ON_PIXEL_EDGE,
+    Boxes,
+    area_factors,
+    as_planes,
+    check_room,
+    starts_of,
+)
+from skfractal._kernels.stack import Stack, frozen
 
 
 def shape_bounds(shapes: np.ndarray) -> np.ndarray:
@@ -28,11 +34,7 @@ def longest_sides(bounds: np.ndarray) -> np.ndarray:
 
 
 def count_occupied_boxes(
-    shapes: Stack,
-    r: np.ndarray,
-    edges: Literal["auto", "rescale", "keep"],
-    shift: np.ndarray,
-    bounds: np.ndarray,
+    shapes: Stack, r: np.ndarray, edges: str, shift: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
     """Count, as (n, sizes), the boxes that hold some of each shape, whose pixels are 0 or 1.
 
@@ -51,29 +53,17 @@ def count_occupied_boxes(
     sums = np.int32 if shapes.visible is None else np.int64
     starts = starts_of((height // r + 2) * (width // r + 2))
     tallies = np.zeros((6, len(planes), len(r)))
-    _tally(
-        planes,
-        None if shapes.visible is None else as_planes(shapes.visible),
-        frozen(bounds),
-        r,
-        (shift * r + ON_PIXEL_EDGE).astype(np.int64),
-        edges == "keep",
-        np.empty((height, width), sums),
-        np.zeros((height + 1, width + 1), sums),
-        starts,
-        np.empty(starts[-1], sums),
-        np.empty((len(r), 2), np.int64),
-        tallies,
-    )
+    visible = None if shapes.visible is None else as_planes(shapes.visible)
+    grids = frozen(bounds), r, (shift * r + ON_PIXEL_EDGE).astype(np.int64), starts
+    tables = np.empty((height, width), sums), np.zeros((height + 1, width + 1), sums)
+    work = *tables, np.empty(starts[-1], sums), np.empty((len(r), 2), np.int64), tallies
+    _tally(planes, visible, grids, edges == "keep", work)
     n_counted, n_occupied, visible_share, n_inside, n_touched, n_pixels = tallies
     if edges == "auto":
         scaled = visible_share * n_pixels / np.maximum(n_inside, 1)
         return np.where(n_inside > 0, np.minimum(scaled, n_touched), n_touched)
-    check_counted(n_counted, r)
-    if edges == "keep":
-        return n_occupied
-    box_areas = r.astype(np.float64) ** len(shapes.shape)
-    return n_occupied * (shapes.areas()[:, np.newaxis] / (box_areas * n_counted))
+    boxes = Boxes(tuple(r.tolist()), edges == "keep")
+    return n_occupied * area_factors(shapes.areas(), len(shapes.shape), boxes, n_counted)
 
 
 @bare_kernel
@@ -109,24 +99,14 @@ def _first_line(start: int, stop: int, size: int, offset: int) -> int:
 
 @bare_kernel
 def _tally(
-    shapes: np.ndarray,
-    visible: np.ndarray | None,
-    bounds: np.ndarray,
-    r: np.ndarray,
-    offsets: np.ndarray,
-    keep_partial: bool,
-    running: np.ndarray,
-    table: np.ndarray,
-    starts: np.ndarray,
-    before: np.ndarray,
-    layers: np.ndarray,
-    tallies: np.ndarray,
+    shapes: np.ndarray, visible: np.ndarray | None, grids: Arrays, keep_partial: bool, work: Arrays
 ) -> None:
     """Fill ``tallies``. Under a mask, the high half of each sum counts the visible pixels.
 
     ``layers`` has the planes at which each size's current layer of boxes starts and stops, and
     ``before`` the sums that lie in front of those boxes.
     """
+    (bounds, r, offsets, starts), (running, table, before, layers, tallies) = grids, work
     height, width = running.shape
     for i in range(len(shapes)):
         front, top, left = bounds[i, 0, 0], bounds[i, 0, 1], bounds[i, 0, 2]

@@ -1,28 +1,15 @@
 """What kernels are given, and how they say that some of it cannot be measured."""
 
-from functools import partial
 from math import frexp, prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from skfractal._kernels.brightness import brightness, weigh_8_bit_rgb
-from skfractal._runtime.jit import kernel
 
 MAX_PIXELS = 2**30
 MAX_PAGE_PIXELS = 2**28
 """For one page of a file, which may be tiny on disk and is decoded whole, in several copies."""
-_CACHE_LINE = 64  # bytes
-
-bare_kernel = partial(kernel, _nrt=False)
-"""Compile a kernel that makes no arrays. It then counts no references, which slow down its rows."""
-
-PixelPair = tuple[np.ndarray, np.ndarray]
-"""uint8 and uint16 pixels, or float32 and float64, of which one array is empty.
-
-A kernel that reads whichever is filled is compiled twice for the four dtypes, and not four times.
-"""
 
 
 class Stack(NamedTuple):
@@ -87,26 +74,6 @@ def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
-
-
-def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> np.ndarray:
-    """Start on a cache line. Vectors that straddle two take nearly twice as long to update."""
-    padded = np.zeros(prod(shape) + _CACHE_LINE, dtype)
-    start = -padded.ctypes.data % _CACHE_LINE // padded.itemsize
-    return padded[start : start + prod(shape)].reshape(shape)
-
-
-_EMPTY_PAIRS = {
-    "u": (frozen(np.empty(0, np.uint8)), frozen(np.empty(0, np.uint16))),
-    "f": (frozen(np.empty(0, np.float32)), frozen(np.empty(0, np.float64))),
-}
-
-
-def flat_pair(pixels: np.ndarray) -> PixelPair:
-    """Return the pixels, flattened, beside an empty array of the other width of their kind."""
-    narrow, wide = _EMPTY_PAIRS[pixels.dtype.kind]
-    flat = frozen(pixels).reshape(-1)
-    return (flat, wide) if flat.dtype == narrow.dtype else (narrow, flat)
 
 
 def check_pixel_count(*shape: int, limit: int = MAX_PIXELS) -> None:

@@ -4,8 +4,6 @@ It has if there are only two values, or two that stand out from a few stray pixe
 ripples that JPEG leaves along an outline. Only the histogram is read, so a flip changes nothing.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skfractal._kernels.stack import Stack, frozen
@@ -24,21 +22,9 @@ _CROWD = 12  # pixels of a sample that lie midway: far more than strays could gi
 _PIXELS_AT_A_TIME = 2**20
 
 
-class TwoTones(NamedTuple):
-    """The tones of each image: NaN if it is grey, and equal if it has only one value."""
-
-    dark: np.ndarray
-    bright: np.ndarray
-
-    @property
-    def thresholds(self) -> np.ndarray:
-        """Halfway between the tones, or NaN. An image of one value is all shape unless it is 0."""
-        return np.where(self.dark == self.bright, 0, self.dark / 2 + self.bright / 2)
-
-
-def find_two_tones(stack: Stack) -> TwoTones:
-    """Return the two tones of each image's visible pixels."""
-    return TwoTones(*_survey(stack, np.arange(len(stack.pixels)))[:2])
+def find_two_tones(stack: Stack) -> np.ndarray:
+    """Return each image's dark and bright tone as (2, n): NaN if it is grey, equal if constant."""
+    return _survey(stack, np.arange(len(stack.pixels)))[:2]
 
 
 def clean_shapes(stack: Stack) -> tuple[Stack, np.ndarray]:

@@ -35,7 +35,6 @@ from skfractal.features._scales import (
     as_sizes,
     sizes_for_shapes,
     sizes_that_fit,
-    with_ndim_doc,
 )
 from skfractal.features._survey import Survey
 
@@ -52,7 +51,6 @@ _GOLDEN_SHARE = (5**0.5 - 1) / 2
 
 
 @with_base_parameters
-@with_ndim_doc
 @dataclass(eq=False, repr=False)
 class BoxCountingFeatures(FeatureExtractor):
     r"""Count the boxes of each size that cover an image.
@@ -92,7 +90,8 @@ class BoxCountingFeatures(FeatureExtractor):
         for a mask file that stores white as zero, as ImageJ saves masks.
     n_offsets : int, default=1
         Average the counts over this many grids, spaced evenly along a box's diagonal.
-    {ndim}
+    ndim : {1, 2, 3}, default=2
+        Whether X holds signals, images or volumes. A TIFF of several pages is a volume.
     {base_parameters}
 
     Attributes
@@ -286,7 +285,8 @@ def _shapes_of(stack: Stack, threshold: float | None, is_dark: bool) -> Stack:
     if stack.is_binary or threshold is not None:
         thresholds = np.full(len(stack.pixels), 0.0 if stack.is_binary else threshold)
     else:
-        thresholds = find_two_tones(stack).thresholds
+        dark, bright = find_two_tones(stack)
+        thresholds = np.where(dark == bright, 0, dark / 2 + bright / 2)
         refuse(np.isnan(thresholds), 'it is a grey image, so method="binary" needs a threshold')
     return as_shapes(stack, thresholds, is_dark)
 

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skfractal._images.measuring import Piece, Scan
-from skfractal._kernels.centred import weigh_centred_boxes
 from skfractal._kernels.chunks import Part, in_groups, select, slices
 from skfractal._kernels.grid import Boxes
 from skfractal._kernels.occupied import longest_sides, shape_bounds
-from skfractal._kernels.partition import BinnedMasses, Partition, weigh_boxes
+from skfractal._kernels.partition import BinnedMasses, Partition, weigh_boxes, weigh_centred_boxes
 from skfractal._kernels.stack import Stack, refuse
 from skfractal._kernels.two_tones import as_shapes, clean_shapes, find_two_tones
 from skfractal.features._scales import WORTH_STORING, sizes_for_shapes
@@ -98,9 +97,8 @@ def _with_centred_sizes(
         return stack, [None] * len(stack.pixels)
     stack, is_shape = clean_shapes(stack)
     if rule.refuses_grey:
-        tones = find_two_tones(stack)
         refuse(
-            ~is_shape & (tones.dark != tones.bright),
+            ~is_shape & ~np.equal(*find_two_tones(stack)),
             'edges="centred" is for shapes, which have only 0 and one value above it; '
             "threshold it with preprocess, or leave edges at its default",
         )

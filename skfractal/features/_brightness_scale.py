@@ -1,13 +1,8 @@
 """Which value counts as white: what ``fit`` settles, and how each later image is read by it.
 
-Training is one of three kinds, and ``_range_of_image`` has a rule for each:
-
-- heights, whose range is their span: a later image must have a similar relief;
-- floats or wide integers on a scale of 1 or 255: a later one is read on that scale if it can be;
-- uint8, uint16 or bool: a later image is read on the scale of its dtype.
-
-An image that those rules would make unlike all of training is read on the one usual scale that
-makes it like them. If there is no such scale, or there are several, it is refused.
+An image is read on the scale that its dtype, or else training, gives. If that would make it plainly
+unlike all of training, it is read on the one usual scale that makes it like them. If there is no
+such scale, or there are several, it is refused. Heights have no usual scale, and take their span.
 """
 
 from math import floor, log2
@@ -56,26 +51,6 @@ class BrightnessScale(NamedTuple):
     def is_of_heights(self) -> bool:
         return not self.from_dtype and self.data_range not in (1, _WHITE_8)
 
-    def plausible(self, high: float, ranges: tuple[float, ...]) -> list[float]:
-        """Return the ranges that hold an image, without its being much darker than in training."""
-        return [usual for usual in ranges if self.dim / 2 <= high / usual <= 1]
-
-
-class _Image(NamedTuple):
-    """The ``Tones`` of one image."""
-
-    white: float
-    low: float
-    high: float
-    step: float
-
-    @property
-    def is_flat(self) -> bool:
-        return self.high <= self.low
-
-    def fits(self, data_range: float) -> bool:
-        return _fits(data_range, self.low, self.high)
-
 
 def tone_rows(stack: Stack) -> np.ndarray:
     """Return the ``Tones`` of each image as a row."""
@@ -91,33 +66,33 @@ def ranges_of(stack: Stack, scale: BrightnessScale) -> np.ndarray:
 
 def settle_scale(tones: Tones) -> BrightnessScale:
     """Settle the scale of the training images, in a way that no one pixel or image decides."""
-    white, low, high, _ = tones
-    is_untyped, is_16_bit = white == 0, white == _WHITE_16
+    white, low, high, step = tones
+    is_untyped, is_16_bit, is_small = white == 0, white == _WHITE_16, high <= 1 + _OVERSHOOT
+    scale = BrightnessScale(float(white.max()), True)
     if is_untyped.any():
         scale = BrightnessScale(_range_of_training(low[is_untyped], high[is_untyped]), False)
-    else:
-        scale = BrightnessScale(float(white.max()), True)
     if scale.is_of_heights:
         spans = (high - low)[is_untyped & (high > low)]
         return scale._replace(least_span=float(min(spans, default=0)))
 
-    reach = _reach(tones, scale.data_range)
-    dim = np.sort(reach)[_n_odd_images(len(reach))]
-    scale = scale._replace(dim=min(_rounded_down(dim), 0.5))
-    if not is_16_bit.any():
-        return scale
-    return scale._replace(
-        darkest_16_bit=min(_rounded_down(reach[is_16_bit].min()), 2 * _TWELVE_BITS),
-        is_narrow=bool(is_16_bit.all() and reach.max() <= _TWELVE_BITS),
+    reach = high / np.where(is_untyped, scale.data_range, white)
+    if scale.data_range == _WHITE_8 and step[is_untyped & ~is_small].all():
+        # Among 8-bit images, fractions up to 1 are more of them, divided by 255.
+        reach = np.where((step == 0) & is_small, high, reach)
+    dim = min(_rounded_down(-_usual_greatest(-reach)), 0.5)
+    darkest = (
+        min(_rounded_down(reach[is_16_bit].min()), 2 * _TWELVE_BITS) if is_16_bit.any() else 0.0
     )
+    is_narrow = bool(is_16_bit.all() and reach.max() <= _TWELVE_BITS)
+    return scale._replace(dim=dim, darkest_16_bit=darkest, is_narrow=is_narrow)
 
 
 def check_16_bits_used(tones: Tones) -> None:
     """Refuse uint16 training images that, on their dtype's scale, would all count as flat."""
     white, low, high, step = tones
-    highs = np.sort(high[(white == _WHITE_16) & (step != _STRETCHED) & (high > low)])
+    highs = high[(white == _WHITE_16) & (step != _STRETCHED) & (high > low)]
     is_most = 2 * len(highs) > np.count_nonzero(white == _WHITE_16)
-    if is_most and (brightest := highs[-1 - _n_odd_images(len(highs))]) < _LEAST_16_BIT_HIGH:
+    if is_most and (brightest := _usual_greatest(highs)) < _LEAST_16_BIT_HIGH:
         raise ValueError(
             f"The uint16 images reach only {brightest:g} of 65535, so they would count as flat. "
             "Set data_range to the value of white, such as 255 for 8 bits or 1023 for 10"
@@ -126,8 +101,9 @@ def check_16_bits_used(tones: Tones) -> None:
 
 def data_ranges(tones: Tones, scale: BrightnessScale) -> np.ndarray:
     """Return the value that counts as white in each image."""
-    images = map(_Image._make, np.transpose(tones).tolist())
-    ranges = np.array([_range_of_image(image, scale) or np.nan for image in images])
+    ranges = np.array(
+        [_range_of(scale, *image) or np.nan for image in np.transpose(tones).tolist()]
+    )
     refuse(
         np.isnan(ranges),
         "its values are not on the scale of the images seen in fit, where white was "
@@ -139,8 +115,7 @@ def data_ranges(tones: Tones, scale: BrightnessScale) -> np.ndarray:
 
 def _range_of_training(lows: np.ndarray, highs: np.ndarray) -> float:
     """Return 1 or 255 if the images are typically on that scale, and otherwise their span."""
-    n_odd = _n_odd_images(len(lows))
-    low, high = float(np.sort(lows)[n_odd]), float(np.sort(highs)[-1 - n_odd])
+    low, high = -_usual_greatest(-lows), _usual_greatest(highs)
     span = float(highs.max()) - float(lows.min())
     if high > low and span > _PLAINLY * (high - low):
         span = high - low
@@ -150,20 +125,9 @@ def _range_of_training(lows: np.ndarray, highs: np.ndarray) -> float:
     return span or 1.0
 
 
-def _reach(tones: Tones, data_range: float) -> np.ndarray:
-    """Return how far up its range the brightest pixel of each training image reaches."""
-    white, _, high, step = tones
-    is_untyped, is_small = white == 0, high <= 1 + _OVERSHOOT
-    reach = high / np.where(is_untyped, data_range, white)
-    if data_range == _WHITE_8 and step[is_untyped & ~is_small].all():
-        # Among 8-bit images, fractions up to 1 are more of them, divided by 255.
-        return np.where((step == 0) & is_small, high, reach)
-    return reach
-
-
-def _n_odd_images(n_images: int) -> int:
-    """Return how many training images may be unlike the rest without having a say."""
-    return 0 if n_images < 3 else max(1, n_images // 20)
+def _usual_greatest(values: np.ndarray) -> float:
+    """Return the greatest of the training images' values, but for the oddest one in twenty."""
+    return float(np.sort(values)[-1 - (0 if len(values) < 3 else max(1, len(values) // 20))])
 
 
 def _rounded_down(share: float) -> float:
@@ -175,70 +139,49 @@ def _fits(data_range: float, low: float, high: float) -> bool:
     return high <= (1 + _OVERSHOOT) * data_range and low >= -_OVERSHOOT * high
 
 
-def _range_of_image(image: _Image, scale: BrightnessScale) -> float | None:
-    """Return the range of one image, or None if it is in doubt."""
-    if image.is_flat and not image.white:  # any scale suits it
+def _range_of(scale: BrightnessScale, white: float, low: float, high: float, step: float) -> float:
+    """Return the range of an image, given its ``Tones``, or 0 if that is in doubt."""
+    if high <= low and not white:  # any scale suits a flat image
         return scale.data_range
     if scale.is_of_heights:
-        return image.white or _like_training_heights(image, scale)
-    magnitude = max(image.high, -image.low)
-    if not (image.white or scale.from_dtype) and magnitude <= _PLAINLY * scale.data_range:
-        return _like_training_floats(image, scale)
-
-    if image.white == _WHITE_16 and (scale.darkest_16_bit or scale.data_range == _WHITE_16):
-        found = _like_training_16_bit(image, scale)
-        if image.step != _STRETCHED:
-            return found
-    elif image.white in (1, _WHITE_8) or image.is_flat:
-        found = image.white
-    else:
-        found = _of_a_new_kind(image, scale)
+        is_alike = _FLATTEST * scale.least_span <= high - low <= _TALLEST * scale.data_range
+        return white or scale.data_range * is_alike
+    if not (white or scale.from_dtype) and max(high, -low) <= _PLAINLY * scale.data_range:
+        # Floats keep the training range, unless that is 255 and leaves them almost black.
+        if scale.data_range == 1 or not _HALF_LEVEL <= high < scale.dim / _PLAINLY * _WHITE_8:
+            return scale.data_range
+        if _fits(1, low, high):  # nothing but 0 and 1 may be a mask, or a black frame
+            return float(not step and high >= scale.dim / _PLAINLY)
+        is_standardised = not step and high < 2 * _PLAINLY and not _fits(_WHITE_8, low, high)
+        return 0 if is_standardised else scale.data_range
+    saw_16_bits = scale.darkest_16_bit or scale.data_range == _WHITE_16
+    if white == _WHITE_16 and step != _STRETCHED and saw_16_bits:
+        # It keeps 65535, unless it is so dark that it could as well have 8 or 12 bits.
+        is_dark = step == 1 and low < high < _WHITE_16 * scale.darkest_16_bit / 2
+        return 0 if is_dark and _plausible(scale, high, (_WHITE_8, _WHITE_12)) else _WHITE_16
+    is_plain = white in (1, _WHITE_8) or high <= low
+    found = white if is_plain else _range_of_new_kind(scale, white, low, high, step)
     # Narrow training images may have been dim or have had 12 bits, so a bright one is in doubt.
-    if found and scale.is_narrow and image.high / found > _PLAINLY * _TWELVE_BITS:
-        return None
-    return found
+    return 0 if scale.is_narrow and high > _PLAINLY * _TWELVE_BITS * found else found
 
 
-def _like_training_heights(image: _Image, scale: BrightnessScale) -> float | None:
-    span = image.high - image.low
-    is_alike = _FLATTEST * scale.least_span <= span <= _TALLEST * scale.data_range
-    return scale.data_range if is_alike else None
-
-
-def _like_training_floats(image: _Image, scale: BrightnessScale) -> float | None:
-    """Keep the training range, unless that is 255 and leaves the image almost black."""
-    least_reach = scale.dim / _PLAINLY
-    if scale.data_range == 1 or not _HALF_LEVEL <= image.high < least_reach * _WHITE_8:
-        return scale.data_range
-    if image.fits(1):
-        # Nothing but 0 and 1 may be a mask, or a frame that is almost black.
-        return 1.0 if not image.step and image.high >= least_reach else None
-    is_standardised = not image.step and image.high < 2 * _PLAINLY and not image.fits(_WHITE_8)
-    return None if is_standardised else scale.data_range
-
-
-def _like_training_16_bit(image: _Image, scale: BrightnessScale) -> float | None:
-    """Keep 65535, unless the image is so dark that it could as well have 8 or 12 bits."""
-    is_dark = image.step == 1 and image.high < _WHITE_16 * scale.darkest_16_bit / 2
-    if is_dark and not image.is_flat and scale.plausible(image.high, (_WHITE_8, _WHITE_12)):
-        return None
-    return _WHITE_16
-
-
-def _of_a_new_kind(image: _Image, scale: BrightnessScale) -> float | None:
+def _range_of_new_kind(
+    scale: BrightnessScale, white: float, low: float, high: float, step: float
+) -> float:
     """Read floats or wide integers of a kind that training did not see."""
-    if not image.white:
-        if image.fits(1):
-            return 1.0 if image.high >= _HALF_LEVEL else None
-        if image.fits(_WHITE_8) and not (image.step == _STRETCHED and image.high > _WHITE_8):
-            return _WHITE_8 if image.step or image.high > _PLAINLY else None
-    if not image.fits(_WHITE_16):
-        return None
-    if image.step == _STRETCHED:
-        return _WHITE_16
-    plausible = scale.plausible(min(image.high, _WHITE_16), (_WHITE_8, _WHITE_12, _WHITE_16))
-    if plausible:
-        return plausible[0] if len(plausible) == 1 else None
-    most_in_12_bits = _WHITE_12 if image.white else (1 + _OVERSHOOT) * _WHITE_12
+    if not white and _fits(1, low, high):
+        return float(high >= _HALF_LEVEL)
+    if not white and _fits(_WHITE_8, low, high) and not (step == _STRETCHED and high > _WHITE_8):
+        return _WHITE_8 if step or high > _PLAINLY else 0
+    if step == _STRETCHED or not _fits(_WHITE_16, low, high):
+        return _WHITE_16 * _fits(_WHITE_16, low, high)
+    if plausible := _plausible(scale, min(high, _WHITE_16), (_WHITE_8, _WHITE_12, _WHITE_16)):
+        return plausible[0] if len(plausible) == 1 else 0
+    most_in_12_bits = _WHITE_12 if white else (1 + _OVERSHOOT) * _WHITE_12
     # After bright training images, such a dim one could as well have 14 bits.
-    return _WHITE_16 if image.high > most_in_12_bits and scale.dim < 0.5 else None
+    return _WHITE_16 if high > most_in_12_bits and scale.dim < 0.5 else 0
+
+
+def _plausible(scale: BrightnessScale, high: float, ranges: tuple[float, ...]) -> list[float]:
+    """Return the ranges that hold an image, without its being much darker than in training."""
+    return [usual for usual in ranges if scale.dim / 2 <= high / usual <= 1]

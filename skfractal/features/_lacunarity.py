@@ -11,14 +11,13 @@ from skfractal._kernels.gliding import lacunarity
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.two_tones import clean_shapes
 from skfractal.features._base import FeatureExtractor, with_base_parameters
-from skfractal.features._scales import as_sizes, sizes_that_fit, with_ndim_doc
+from skfractal.features._scales import as_sizes, sizes_that_fit
 from skfractal.features._survey import Survey
 
 _DEFAULT_SIZES = {1: 2 ** np.arange(1, 11), 2: 2 ** np.arange(1, 7), 3: 2 ** np.arange(1, 6)}
 
 
 @with_base_parameters
-@with_ndim_doc
 @dataclass(eq=False, repr=False)
 class Lacunarity(FeatureExtractor):
     r"""Gliding-box lacunarity of grey or binary images, signals or volumes.
@@ -35,7 +34,8 @@ class Lacunarity(FeatureExtractor):
     r : int or sequence of int, default=None
         Window sizes in pixels. None is 2, 4, 8, ... as far as they fit, up to 64 for images, 1024
         for signals and 32 for volumes.
-    {ndim}
+    ndim : {1, 2, 3}, default=2
+        Whether X holds signals, images or volumes. A TIFF of several pages is a volume.
     {base_parameters}
 
     Attributes

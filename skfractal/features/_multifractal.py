@@ -13,7 +13,6 @@ from skfractal._kernels.grid import Boxes
 from skfractal._kernels.lines import fit_lines
 from skfractal._kernels.partition import Partition
 from skfractal._parameters import check_choice
-from skfractal._public import with_shared_doc
 from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._box_masses import Masses, ShapeRule, mass_rows, mass_scans
 from skfractal.features._scales import (
@@ -23,7 +22,6 @@ from skfractal.features._scales import (
     as_sizes,
     labels,
     sizes_that_fit,
-    with_ndim_doc,
 )
 from skfractal.features._survey import Survey
 
@@ -39,29 +37,6 @@ _CENTRED_SIZES = {
     2: (5, 9, 19, 37, 75),
     3: (3, 5, 9, 15, 25),
 }
-
-with_multifractal_doc = with_shared_doc(
-    r="""\
-r : sequence of float, default=None
-    Box sizes in pixels; a pixel that a box cuts is shared by area. None is the paper's
-    ``geomspace(4, 75, 67)`` for images, and two to an octave from 4 to 1024 for signals and from 2
-    to 32 for volumes, as far as they fit.""",
-    edges="""\
-edges : {"auto", "rescale", "keep", "centred"}, default="auto"
-    "rescale" uses the whole boxes of a grid and scales up to the image's area; "keep" uses partial
-    boxes too. "centred" is for shapes, which have 0 and one other value, and whose edges a grid
-    cuts into slivers. It centres a box on each of the shape's pixels; ``r`` must then be whole,
-    and None is 5, 9, 19, 37 and 75 for images, as far as they fit each shape. "auto" is
-    "centred" for a shape if ``r`` is None, and otherwise "rescale". Both of those first rid a shape
-    of stray pixels and of JPEG's ripples.""",
-    attributes="""\
-Attributes
-----------
-q_ : ndarray
-    The orders in force.
-r_ : ndarray
-    The sizes of the grids in force.""",
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -111,8 +86,6 @@ class MultifractalExtractor(FeatureExtractor):
 
 
 @with_base_parameters
-@with_ndim_doc
-@with_multifractal_doc
 class GeneralizedDimensions(MultifractalExtractor):
     r"""The generalized dimensions D_q of an image's brightness, taken as a mass.
 
@@ -127,12 +100,27 @@ class GeneralizedDimensions(MultifractalExtractor):
     ----------
     q : float or sequence of float, default=None
         Orders, from -128 to 128. None is the paper's ``linspace(-40, 60, 93)``.
-    {r}
-    {edges}
-    {ndim}
+    r : sequence of float, default=None
+        Box sizes in pixels; a pixel that a box cuts is shared by area. None is the paper's
+        ``geomspace(4, 75, 67)`` for images, and two to an octave from 4 to 1024 for signals and
+        from 2 to 32 for volumes, as far as they fit.
+    edges : {"auto", "rescale", "keep", "centred"}, default="auto"
+        "rescale" uses the whole boxes of a grid and scales up to the image's area; "keep" uses
+        partial boxes too. "centred" is for shapes, which have 0 and one other value, and whose
+        edges a grid cuts into slivers. It centres a box on each of the shape's pixels; ``r`` must
+        then be whole, and None is 5, 9, 19, 37 and 75 for images, as far as they fit each shape.
+        "auto" is "centred" for a shape if ``r`` is None, and otherwise "rescale". Both of those
+        first rid a shape of stray pixels and of JPEG's ripples.
+    ndim : {1, 2, 3}, default=2
+        Whether X holds signals, images or volumes. A TIFF of several pages is a volume.
     {base_parameters}
 
-    {attributes}
+    Attributes
+    ----------
+    q_ : ndarray
+        The orders in force.
+    r_ : ndarray
+        The sizes of the grids in force.
 
     Examples
     --------
@@ -170,8 +158,6 @@ def _dimensions(partition: Partition, near_one: tuple[int, ...]) -> np.ndarray:
 
 
 @with_base_parameters
-@with_ndim_doc
-@with_multifractal_doc
 class MultifractalFluctuations(MultifractalExtractor):
     """The residuals f(q, r) of ln Z(q, r) from its line on ln r.
 
@@ -182,15 +168,22 @@ class MultifractalFluctuations(MultifractalExtractor):
     ----------
     q : float or sequence of float, default=None
         Orders, from -128 to 128. None is the paper's ``linspace(0, 15, 15)``.
-    {r}
+    r : sequence of float, default=None
+        Box sizes in pixels, as for :class:`GeneralizedDimensions`.
     edges : {"auto", "rescale", "keep"}, default="auto"
         "rescale" uses the whole boxes of a grid and scales up to the image's area; "keep" uses
         partial boxes too. Each column belongs to one grid, so "auto" is "rescale" for shapes too,
         once they are rid of stray pixels and of JPEG's ripples.
-    {ndim}
+    ndim : {1, 2, 3}, default=2
+        Whether X holds signals, images or volumes. A TIFF of several pages is a volume.
     {base_parameters}
 
-    {attributes}
+    Attributes
+    ----------
+    q_ : ndarray
+        The orders in force.
+    r_ : ndarray
+        The sizes of the grids in force.
 
     Examples
     --------
@@ -221,8 +214,6 @@ def _fluctuations(partition: Partition) -> np.ndarray:
 
 
 @with_base_parameters
-@with_ndim_doc
-@with_multifractal_doc
 @dataclass(eq=False, repr=False)
 class SingularitySpectrum(MultifractalExtractor):
     r"""The spectrum f(α) of an image's brightness, by the direct method of Chhabra and Jensen.
@@ -234,16 +225,24 @@ class SingularitySpectrum(MultifractalExtractor):
     ----------
     q : float or sequence of float, default=None
         Orders, from -128 to 128. None is ``linspace(-10, 10, 41)``.
-    {r}
-    {edges}
+    r : sequence of float, default=None
+        Box sizes in pixels, as for :class:`GeneralizedDimensions`.
+    edges : {"auto", "rescale", "keep", "centred"}, default="auto"
+        How boxes are laid, as for :class:`GeneralizedDimensions`.
     output : {"spectrum", "summary"}, default="spectrum"
         "spectrum" is α at each q, then f at each q. "summary" is ``alpha_0`` (α at q = 0),
         ``alpha_min``, ``alpha_max``, their difference ``width``, and ``asymmetry``: the spectrum's
         reach to the left of ``alpha_0`` less that to the right, over the width.
-    {ndim}
+    ndim : {1, 2, 3}, default=2
+        Whether X holds signals, images or volumes. A TIFF of several pages is a volume.
     {base_parameters}
 
-    {attributes}
+    Attributes
+    ----------
+    q_ : ndarray
+        The orders in force.
+    r_ : ndarray
+        The sizes of the grids in force.
 
     References
     ----------

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from skfractal._kernels.grid import ON_PIXEL_EDGE
 from skfractal._kernels.moments import MAX_ABS_Q
 from skfractal._parameters import as_numbers
-from skfractal._public import with_shared_doc
 
 MAX_SIZES = 2_000
 MAX_ORDERS = 10_000
@@ -21,12 +20,6 @@ WORTH_STORING = 2**15
 # Two sizes to an octave. Volumes are short along each side, and signals long.
 VOLUME_SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, 32])
 SIGNAL_SIZES = np.array([4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024])
-
-with_ndim_doc = with_shared_doc(
-    ndim="""\
-ndim : {1, 2, 3}, default=2
-    Whether X holds signals, images or volumes. A TIFF of several pages is a volume."""
-)
 
 
 def as_orders(q: ArrayLike) -> np.ndarray:

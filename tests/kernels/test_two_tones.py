@@ -73,7 +73,6 @@ def test_hidden_pixels_are_no_tone():
     visible = np.broadcast_to(RADII < 99, pixels.shape).astype(np.uint8)
     tones = find_two_tones(Stack(pixels * visible, visible))
     np.testing.assert_array_equal(tones, [[4, np.nan, 9, 0], [7, np.nan, 9, 0]])
-    np.testing.assert_array_equal(tones.thresholds, [5.5, np.nan, 0, 0])
 
 
 def test_any_two_values_are_two_tones():
