@@ -6,6 +6,7 @@ Every time is of ``fit_transform``, from an empty cache and on one thread.
 """
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from harness import (
@@ -32,9 +33,9 @@ JOBS = {
 }
 
 
-def extractor(job, library=sf, **parameters):
+def extractor(job, **parameters):
     name, own_parameters, _ = JOBS[job]
-    return getattr(library, name)(**own_parameters, **parameters)
+    return getattr(sf, name)(**own_parameters, **parameters)
 
 
 def batches(job, n_batches, n_images, shape, data):
@@ -138,23 +139,35 @@ def volumes(data):
         print_row(f"{job}, {volume.dtype}", ms(time), f"{peak / volume.nbytes:.2f}")
 
 
-def vectors(data):
-    """What the hand-written vector instructions save over the same loop in plain numba."""
-    import numba
+def forms(data):
+    """The time of masked and of RGB input, over that of grey uint8."""
+    cases = [(PAPER_SHAPE, 1), ((64, 64), 200)]
+    kinds = "masked", "RGB"
+    print_header("job", *(f"{kind}, {h}×{w}" for (h, w), _ in cases for kind in kinds))
+    extractors = {job: extractor(job) for job in JOBS}
+    extractors["binary counts"].set_params(threshold=100)
+    extractors["detrended fluctuations"] = sf.DetrendedFluctuations(output="log_fluctuations")
+    for job, ours in extractors.items():
+        ratios = []
+        for (height, width), n in cases:
+            corners = np.hypot(*np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]) > 1.1
+            inputs = [
+                {
+                    "grey": images,
+                    "masked": [np.ma.array(image, mask=corners) for image in images],
+                    "RGB": [np.dstack([image, image[::-1], image[:, ::-1]]) for image in images],
+                }
+                for images in batches("D_q", 4, n, (height, width), data)
+            ]
+            calls = [partial(in_form, ours, form) for form in ("grey", *kinds)]
+            grey, *others = side_by_side(calls, inputs)
+            ratios += [f"{other / grey:.1f}×" for other in others]
+        print_row(job, *ratios)
 
-    from skfractal._kernels.masses import binning
 
-    inputs, measure = batches("D_q", 10, 1, PAPER_SHAPE, data), extractor("D_q").fit_transform
-    (with_them,) = side_by_side([measure], inputs)
-    kernels = binning._add_terms, binning._add_powers
-    binning._add_terms, binning._add_powers = (
-        numba.njit(k._function, fastmath=True) for k in kernels
-    )
-    (without,) = side_by_side([measure], inputs)
-    binning._add_terms, binning._add_powers = kernels
-    print_header("D_q of 1200×1600, ms", "in plain numba")
-    print_row(ms(with_them), ms(without))
+def in_form(ours, form, inputs):
+    return ours.fit_transform(inputs[form])
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, peers, volumes, vectors)
+    run_sections(__doc__, peers, volumes, forms)

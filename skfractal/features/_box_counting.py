@@ -179,7 +179,7 @@ class BoxCountingFeatures(FeatureExtractor):
         elif self._has_sizes_for_each_shape():
             side = max(max(layout.shape) for layout in survey.kinds)
         self.data_range_, self.data_range_from_dtype_ = scale[:2]
-        self.brightness_seen_: dict[str, float] = dict(
+        self.brightness_seen_: dict = dict(
             zip(scale._fields[2:], scale[2:], strict=True)
         )
 
