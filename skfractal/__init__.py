@@ -9,6 +9,7 @@ from skfractal._runtime.cache import clear_cache, set_cache_folder, set_cache_si
 from skfractal._storage import _blank_estimator as _blank_estimator
 from skfractal._version import __version__ as __version__
 from skfractal._warm_up import warm_up
+from skfractal.anomaly import FractalAnomalyDetector
 from skfractal.features import (
     BoxCountingFeatures,
     DetrendedFluctuations,
@@ -35,6 +36,7 @@ __all__ = [
     "BadImageWarning",
     "BoxCountingFeatures",
     "DetrendedFluctuations",
+    "FractalAnomalyDetector",
     "FractalClassifier",
     "FractalFeatures",
     "FractalPipeline",

@@ -1,5 +1,6 @@
 """The one record of an image in memory."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,8 @@ class Raster(NamedTuple):
 
 def in_any_band(flags: np.ndarray, ndim: int) -> np.ndarray:
     """Return a flag for each pixel, given one for each of its bands."""
-    return np.asarray(flags.any(axis=-1)) if flags.ndim > ndim else flags
+    # Going band by band is many times faster than any(axis=-1).
+    return reduce(np.logical_or, np.moveaxis(flags, -1, 0)) if flags.ndim > ndim else flags
 
 
 def with_mask(values: np.ndarray, hidden: np.ndarray) -> np.ndarray:

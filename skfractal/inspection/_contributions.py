@@ -14,9 +14,9 @@ from skfractal._kernels.texture.regions import Outside
 from skfractal._parameters import Sides, as_shape
 from skfractal._raster import Raster
 from skfractal.features._base import FeatureExtractor
-from skfractal.inspection._grid import Grid
 from skfractal.inspection._response import as_outputs, check_explainable, targets_of
 from skfractal.inspection._windows import (
+    Grid,
     Results,
     as_input,
     one_warning_of_each_kind,

@@ -13,19 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfractal._images.faults import BadImageWarning, ImageError
 from skfractal._images.picture import ImageLike
-from skfractal._images.reading import Reading
 from skfractal._kernels.two_tones import find_threshold
 from skfractal._parameters import Sides, check_choice
 from skfractal._raster import Raster
-from skfractal.inspection._grid import Grid, make_grid
 from skfractal.inspection._windows import (
-    CutOuts,
     Results,
-    not_finite,
+    WindowedImage,
+    make_grid,
     one_warning_of_each_kind,
-    pooled,
     read_for,
-    takes_one_pass,
 )
 from skfractal.models._familiarity import UnfamiliarImageWarning
 from skfractal.models._parts import Parts, first_extractor, inner_parts, take_apart
@@ -95,29 +91,25 @@ def feature_map(
     raster, reading = read_for(first_extractor(estimator), image)
     if estimator is fractal_dimension:
         raster = _as_shape(raster)
-    grid = make_grid(raster.shape, window, step)
-    cut_outs = CutOuts(raster, reading, grid)
+    windows = WindowedImage(raster, reading, make_grid(raster.shape, window, step))
     if method is None:
-        parts, results = None, cut_outs.one_by_one(estimator)
+        parts, results = None, windows.one_by_one(estimator)
     else:
-        estimator = fitted_to_windows(estimator, raster, reading, grid)
+        estimator = fitted_to_windows(estimator, windows)
         parts = take_apart(estimator, method)
         inner = list(inner_parts(estimator)) if parts is None else [parts]
         if method != "transform":
-            _check_window_suits(inner, reading.zooms(raster.pixel_size), grid)
-        if parts is None:
-            results = cut_outs.given_to(getattr(estimator, method), inner)
-        elif takes_one_pass(parts):
-            results = _finished(parts, pooled(parts.extractor, raster, reading, grid))
-        else:
-            results = _finished(parts, cut_outs.measured(parts))
+            _check_window_suits(inner, windows)
+        results = (
+            windows.through(parts) if parts else windows.given_to(getattr(estimator, method), inner)
+        )
     with one_warning_of_each_kind():
-        values, measured = _gather(results, grid)
+        values, measured = _gather(results, windows.grid.size)
     if not len(measured):
-        raise ValueError(f"No window can be measured: {cut_outs.cause}")
+        raise ValueError(f"No window can be measured: {windows.cause}")
     if parts is not None:
-        _warn_if_unfamiliar(parts, cut_outs, measured)
-    return values.reshape(*grid.shape, *values.shape[1:])
+        _warn_if_unfamiliar(parts, windows, measured)
+    return values.reshape(*windows.grid.shape, *values.shape[1:])
 
 
 def choose_method(estimator: BaseEstimator, response_method: str) -> str | None:
@@ -138,9 +130,7 @@ def choose_method(estimator: BaseEstimator, response_method: str) -> str | None:
     return method
 
 
-def fitted_to_windows(
-    estimator: BaseEstimator, raster: Raster, reading: Reading, grid: Grid
-) -> BaseEstimator:
+def fitted_to_windows(estimator: BaseEstimator, windows: WindowedImage) -> BaseEstimator:
     """Return a fitted estimator as it is, or fit a copy to a sample of the most visible windows."""
     try:
         if hasattr(estimator, "fit"):
@@ -148,16 +138,14 @@ def fitted_to_windows(
         return estimator
     except NotFittedError:
         estimator = clone(estimator)
-    cut_outs, invalid = CutOuts(raster, reading, grid), not_finite(raster)
-    n_lost = cut_outs.n_hidden if invalid is None else cut_outs.n_hidden + grid.counts(invalid)
-    windows = cut_outs.take(_sample(np.flatnonzero(n_lost == n_lost.min()), _WINDOWS_TO_FIT))
+    n_lost = windows.grid.counts(windows.raster.hidden() | windows.not_finite())
+    sample = windows.take(_sample(np.flatnonzero(n_lost == n_lost.min()), _WINDOWS_TO_FIT))
     lenient = {name: "nan" for name in estimator.get_params() if name.endswith("on_error")}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", BadImageWarning)
-        try:
-            return estimator.set_params(**lenient).fit(windows)
-        except ImageError as error:
-            raise ValueError(f"No window can be measured: {error.cause}") from None
+    try:
+        with warnings.catch_warnings(action="ignore", category=BadImageWarning):
+            return estimator.set_params(**lenient).fit(sample)
+    except ImageError as error:
+        raise ValueError(f"No window can be measured: {error.cause}") from None
 
 
 def _as_shape(raster: Raster) -> Raster:
@@ -168,33 +156,29 @@ def _as_shape(raster: Raster) -> Raster:
     return raster._replace(pixels=(raster.pixels > threshold) != raster.inverted)
 
 
-def _check_window_suits(inner: list[Parts], zooms: tuple[float, ...], grid: Grid) -> None:
-    zoom = sqrt(prod(zooms))
+def _check_window_suits(inner: list[Parts], windows: WindowedImage) -> None:
+    window, zoom = windows.grid.window, sqrt(prod(windows.zooms))
     side = max((parts.extractor.image_side_ or 0 for parts in inner), default=0) / zoom
-    if sqrt(prod(grid.window)) < int(LEAST_SHARE_OF_SIDE * side):
+    if sqrt(prod(window)) < int(LEAST_SHARE_OF_SIDE * side):
         raise ValueError(
-            f"window {grid.window} is far smaller than the model's training images, which were "
+            f"window {window} is far smaller than the model's training images, which were "
             f"{side:.0f} pixels a side, so the map would be mostly noise. Use a window of at least "
             f"{int(LEAST_SHARE_OF_SIDE * side)}, or train on tiles of the window's size; "
             "skfractal.inspection.contribution_map shows which parts drive a prediction"
         )
 
 
-def _finished(parts: Parts, tables: Results) -> Results:
-    return ((numbers, parts.finish(table)) for numbers, table in tables if len(numbers))
-
-
-def _gather(results: Results, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+def _gather(results: Results, n_windows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a row for each window, NaN if it has no result, and the numbers of the others."""
-    gathered, is_measured = np.empty(0), np.zeros(grid.size, bool)
+    gathered, is_measured = np.empty(0), np.zeros(n_windows, bool)
     for numbers, values in results:
         if not len(numbers):
             continue
         if not len(gathered):
-            shape = grid.size, *values.shape[1:]
+            shape = n_windows, *values.shape[1:]
             if prod(shape) > MAX_VALUES:
                 raise ValueError(
-                    f"{grid.size:,} windows of {prod(shape[1:]):,} values each is past the limit "
+                    f"{n_windows:,} windows of {prod(shape[1:]):,} values each is past the limit "
                     f"of {MAX_VALUES:,} values; use a larger step, or fewer features"
                 )
             gathered = np.empty(shape, np.float64 if values.dtype.kind in "buif" else object)
@@ -204,15 +188,15 @@ def _gather(results: Results, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return gathered, np.flatnonzero(is_measured)
 
 
-def _warn_if_unfamiliar(parts: Parts, cut_outs: CutOuts, measured: np.ndarray) -> None:
+def _warn_if_unfamiliar(parts: Parts, windows: WindowedImage, measured: np.ndarray) -> None:
     if (flag := parts.flag_unfamiliar) is None:
         return
     sample = _sample(measured, _WINDOWS_TO_JUDGE)
     try:
-        unfamiliar = flag(cut_outs.take(sample))
+        unfamiliar = flag(windows.take(sample))
     except ImageError:  # a cut-out can fail where its pooled window does not, as beside a margin
-        sample = cut_outs.measure(parts, sample)[0]
-        unfamiliar = flag(cut_outs.take(sample)) if len(sample) else np.zeros(1, bool)
+        sample = windows.measure(parts, sample)[0]
+        unfamiliar = flag(windows.take(sample)) if len(sample) else np.zeros(1, bool)
     if unfamiliar.mean() > _MOST_UNFAMILIAR:
         warnings.warn(
             f"{unfamiliar.sum()} of {len(sample)} windows that were checked are unlike the "

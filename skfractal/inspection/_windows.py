@@ -1,11 +1,9 @@
-"""The ways of measuring a grid of windows: in one pass, or by cutting them out.
-
-Each yields, some windows at a time, the numbers of those that could be measured and their values.
-"""
+"""Lay a grid of windows over one image, and measure them in one pass or by cutting them out."""
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,19 +15,78 @@ from skfractal._images.faults import BadImageWarning, blaming
 from skfractal._images.margins import with_margin_hidden
 from skfractal._images.picture import ImageLike, Picture, is_file
 from skfractal._images.reading import Reading, prepare, read_raster
+from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.regions import Windows
+from skfractal._parameters import Sides, as_shape
 from skfractal._raster import Raster, in_any_band
 from skfractal.features._base import FeatureExtractor, changed_copy, measure_leniently
 from skfractal.features._fractal import FractalFeatures
-from skfractal.inspection._grid import Grid
 from skfractal.io._read import as_grey
 from skfractal.models._parts import Parts, run
 
+MAX_WINDOWS = 10**7
 _MOST_PER_CALL = 2048
 _PIXELS_PER_CALL = 2**24
 
 Results = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+class Grid(NamedTuple):
+    """Windows of one shape. They are numbered row by row."""
+
+    window: tuple[int, int]
+    tops: np.ndarray
+    lefts: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.tops), len(self.lefts)
+
+    @property
+    def size(self) -> int:
+        return len(self.tops) * len(self.lefts)
+
+    def boxes(self, numbers: np.ndarray) -> list[tuple[slice, slice]]:
+        (height, width), (rows, columns) = self.window, np.divmod(numbers, len(self.lefts))
+        corners = zip(self.tops[rows].tolist(), self.lefts[columns].tolist(), strict=True)
+        return [(slice(top, top + height), slice(left, left + width)) for top, left in corners]
+
+    def counts(self, flags: np.ndarray) -> np.ndarray:
+        """Count the flagged pixels of each window."""
+        if not flags.any():
+            return np.zeros(self.size, np.int32)
+        for corners, length in zip((self.tops, self.lefts), self.window, strict=True):
+            running = np.cumsum(flags, axis=0, dtype=np.int32)
+            flags = (running[corners + length - 1] - running[corners] + flags[corners]).T
+        return flags.ravel()
+
+    def zoomed(self, zooms: tuple[float, ...], shape: tuple[int, ...]) -> "Grid":
+        """Return the same windows in the resampled image, which has the given shape."""
+        window = np.rint(np.multiply(self.window, zooms)).astype(int)
+        height, width = np.minimum(window, shape).tolist()
+        tops = np.minimum(np.rint(self.tops * zooms[0]).astype(int), shape[0] - height)
+        lefts = np.minimum(np.rint(self.lefts * zooms[1]).astype(int), shape[1] - width)
+        return Grid((height, width), tops, lefts)
+
+
+def window_and_step(window: Sides, step: Sides | None) -> tuple[tuple[int, int], tuple[int, int]]:
+    sides = as_shape(window, "window")
+    return sides, sides if step is None else as_shape(step, "step")
+
+
+def make_grid(shape: tuple[int, ...], window: Sides, step: Sides | None) -> Grid:
+    """Return every window that fits an image, from its top left corner on."""
+    (height, width), (down, across) = window_and_step(window, step)
+    if height > shape[0] or width > shape[1]:
+        raise ValueError(f"window {(height, width)} does not fit an image of shape {shape}")
+    tops = np.arange(0, shape[0] - height + 1, down)
+    grid = Grid((height, width), tops, np.arange(0, shape[1] - width + 1, across))
+    if grid.size > MAX_WINDOWS:
+        raise ValueError(
+            f"{grid.size:,} windows is past the limit of {MAX_WINDOWS:,}; use a larger step"
+        )
+    return grid
 
 
 def read_for(extractor: FeatureExtractor | None, image: ImageLike) -> tuple[Raster, Reading]:
@@ -58,54 +115,39 @@ def as_input(raster: Raster, reading: Reading) -> ImageLike:
     return np.moveaxis(raster.pixels, -1, 0) if is_first else raster.pixels
 
 
-def not_finite(raster: Raster) -> np.ndarray | None:
-    """Flag any NaN or infinity that is not masked; None if there is none."""
-    if raster.pixels.dtype.kind != "f":
-        return None
-    flags = in_any_band(~np.isfinite(np.ma.getdata(raster.pixels)), 2) & ~raster.hidden()
-    return flags if flags.any() else None
-
-
 def takes_one_pass(parts: Parts) -> bool:
     """A user's function or subclass may treat a window otherwise than it does a whole image."""
     is_plain = type(parts.extractor) is FractalFeatures and not parts.before
     return is_plain and reading_of(parts.extractor).function is None
 
 
-def pooled(extractor: FeatureExtractor, raster: Raster, reading: Reading, grid: Grid) -> Results:
-    """Pool the windows from one pass over the image."""
-    is_sound = np.ones(grid.size, bool)
-    if (invalid := not_finite(raster)) is not None:
-        is_sound, raster = grid.counts(invalid) == 0, raster.hiding(invalid)
-        if not is_sound.any():
-            return
-    stack, start = prepare_in_place(raster, reading), 0
-    window, tops, lefts = grid.zoomed(reading.zooms(raster.pixel_size), stack.shape)
-    for rows in extractor.region_rows(stack, Windows(tops, lefts, window)):
-        table = rows.reshape(-1, rows.shape[-1])
-        numbers = np.arange(start, start + len(table))
-        start += len(table)
-        kept = is_sound[numbers] & np.isfinite(table.sum(axis=1))
-        yield numbers[kept], table if kept.all() else table[kept]
+class WindowedImage:
+    """An image under a grid of windows.
 
-
-class CutOuts:
-    """Windows that are each treated as an image of its own."""
+    Each way of measuring them yields, a few windows at a time, the numbers of those that could be
+    measured and their values.
+    """
 
     def __init__(self, raster: Raster, reading: Reading, grid: Grid) -> None:
-        self._raster, self._reading, self._grid = raster, reading, grid
-        self.n_hidden = np.zeros(grid.size, np.int32)
-        if np.ma.is_masked(raster.pixels):
-            self.n_hidden = grid.counts(raster.hidden())
+        self.raster, self.reading, self.grid = raster, reading, grid
+        self.zooms = reading.zooms(raster.pixel_size)
         self.cause = "too little of it is visible, or it contains NaN"
         """Why a window could not be measured."""
 
-    def take(self, numbers: np.ndarray) -> list[ImageLike]:
-        return [as_input(window, self._reading) for window in self._cut(numbers)]
+    def not_finite(self) -> np.ndarray:
+        """Flag any NaN or infinity that is not masked."""
+        return in_any_band(np.ma.filled(~np.isfinite(self.raster.pixels), False), 2)
 
-    def measured(self, parts: Parts) -> Results:
-        for numbers in self._batches():
-            yield self.measure(parts, numbers)
+    def take(self, numbers: np.ndarray) -> list[ImageLike]:
+        return [as_input(window, self.reading) for window in self._cut(numbers)]
+
+    def through(self, parts: Parts) -> Results:
+        """Measure with a model's extractor, and finish with its head."""
+        if takes_one_pass(parts):
+            tables = self._pooled(parts.extractor)
+        else:
+            tables = (self.measure(parts, numbers) for numbers in self._batches())
+        return ((numbers, parts.finish(table)) for numbers, table in tables if len(numbers))
 
     def given_to(self, method: Callable[[Images], ArrayLike], inner: list[Parts]) -> Results:
         """Call a model on the windows that its extractors can measure; it finds them cached."""
@@ -125,11 +167,24 @@ class CutOuts:
                     self.cause = str(error)
             yield np.array(list(values), int), np.array(list(values.values()))
 
+    def _pooled(self, extractor: FeatureExtractor) -> Results:
+        raster, invalid = self.raster, self.not_finite()
+        is_sound = self.grid.counts(invalid) == 0
+        if not is_sound.any():
+            return
+        stack = prepare_in_place(raster.hiding(invalid) if invalid.any() else raster, self.reading)
+        (window, tops, lefts), start = self.grid.zoomed(self.zooms, stack.shape), 0
+        for rows in extractor.region_rows(stack, Windows(tops, lefts, window)):
+            table = rows.reshape(-1, rows.shape[-1])
+            numbers = np.arange(start, start := start + len(table))
+            kept = is_sound[numbers] & np.isfinite(table.sum(axis=1))
+            yield numbers[kept], table if kept.all() else table[kept]
+
     def _batches(self) -> list[np.ndarray]:
-        area = self._grid.window[0] * self._grid.window[1]
-        shown = np.flatnonzero(self.n_hidden < area)
+        area = self.grid.window[0] * self.grid.window[1]
+        shown = np.flatnonzero(self.grid.counts(self.raster.hidden()) < area)
         size = min(max(_PIXELS_PER_CALL // area, 1), _MOST_PER_CALL)
-        return [shown[start : start + size] for start in range(0, len(shown), size)]
+        return [shown[part] for part in slices(len(shown), size)]
 
     def measure(self, parts: Parts, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the windows that the extractor can measure, and their rows."""
@@ -145,8 +200,8 @@ class CutOuts:
         return numbers[kept], table[kept]
 
     def _cut(self, numbers: np.ndarray) -> list[Raster]:
-        pixels, pixel_size, inverted, *_ = self._raster
-        return [Raster(pixels[box], pixel_size, inverted) for box in self._grid.boxes(numbers)]
+        pixels, pixel_size, inverted, *_ = self.raster
+        return [Raster(pixels[box], pixel_size, inverted) for box in self.grid.boxes(numbers)]
 
 
 @contextmanager

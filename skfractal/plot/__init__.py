@@ -1,22 +1,26 @@
 """Figures, in the manner of scikit-learn's displays. This needs matplotlib."""
 
-from skfractal.plot._contributions import ContributionMapDisplay
+from skfractal.plot._anomaly import AnomalyMapDisplay
 from skfractal.plot._curves import (
     BoxCountDisplay,
     DimensionsDisplay,
     FluctuationDisplay,
+    SelectionDisplay,
     SpectrumDisplay,
 )
-from skfractal.plot._growth import FeatureRateDisplay, GrowthRateDisplay
-from skfractal.plot._history import HistoryDisplay, RateProfileDisplay
-from skfractal.plot._importance import ImportanceDisplay
-from skfractal.plot._map import FeatureMapDisplay
-from skfractal.plot._measures import MeasureDisplay
+from skfractal.plot._explanations import ImportanceDisplay, MeasureDisplay
+from skfractal.plot._fractography import (
+    FeatureRateDisplay,
+    GrowthRateDisplay,
+    HistoryDisplay,
+    RateProfileDisplay,
+)
+from skfractal.plot._maps import ContributionMapDisplay, FeatureMapDisplay
 from skfractal.plot._scaling import ScalingDisplay
 from skfractal.plot._segmentation import SegmentationDisplay
-from skfractal.plot._selection import SelectionDisplay
 
 __all__ = [
+    "AnomalyMapDisplay",
     "BoxCountDisplay",
     "ContributionMapDisplay",
     "DimensionsDisplay",
