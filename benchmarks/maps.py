@@ -5,14 +5,13 @@ python benchmarks/maps.py DATA [speed] [cut_outs] [small_windows] [importance] [
 """
 
 import sys
-import tracemalloc
 import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import micrographs, ms, print_header, print_row, released, side_by_side
+from harness import micrographs, ms, print_header, print_row, side_by_side
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import LogisticRegression
@@ -48,28 +47,18 @@ def windows_of(image, side, step):
 
 
 def speed(data):
-    old, tiles = released(), list(micrographs(200, (WINDOW, WINDOW), data))
-    y = np.random.default_rng(0).normal(size=len(tiles))
-    pipelines = [library.make_fractal_pipeline().fit(tiles, y) for library in (sf, old)]
-    regressor = sf.FractalRegressor(ignore=()).fit(tiles, np.std(tiles, axis=(1, 2)))
-    print_header("estimator", "image", "ms", "0.1.0, ms", "ratio", "peak MB", "output MB")
-    for name, ours, theirs, shape in (
-        ("FractalFeatures", sf.FractalFeatures(), old.FractalFeatures(), (484, 645)),
-        ("default pipeline", *pipelines, (484, 645)),
-        ("FractalRegressor", regressor, pipelines[1], (484, 645)),
-        ("Lacunarity", sf.Lacunarity(), old.Lacunarity(), (484, 645)),
-        ("default pipeline", *pipelines, (1200, 1600)),
-    ):
-        images = list(micrographs(2 if shape[0] > 1000 else 3, shape, data))
-        images[0] = images[0][:128, :128]  # only compiles
-        pairs = (sf, ours), (old, theirs)
-        runs = [partial(each.feature_map, model, window=WINDOW, step=STEP) for each, model in pairs]
-        new, then = side_by_side(runs, images)
-        tracemalloc.start()
-        output, peak = runs[0](images[1]).nbytes, tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        sizes = f"{peak / 1e6:.0f}", f"{output / 1e6:.2f}"
-        print_row(name, f"{shape[0]} × {shape[1]}", ms(new), ms(then), f"{then / new:.0f}×", *sizes)
+    """Time one pass against predicting each window as an image of its own."""
+    tiles = list(micrographs(200, (WINDOW, WINDOW), data))
+    model = sf.FractalRegressor(ignore=()).fit(tiles, np.std(tiles, axis=(1, 2)))
+    runs = [
+        partial(sf.feature_map, model, window=WINDOW, step=STEP),
+        lambda image: model.predict(windows_of(image, WINDOW, STEP)),
+    ]
+    print_header("image", "one pass, ms", "cut out, ms", "ratio")
+    for shape in ((484, 645), (1200, 1600)):
+        images = [micrographs(1, (128, 128), data)[0], *micrographs(1, shape, data)]
+        pooled, cut_out = side_by_side(runs, images)  # the first image only compiles
+        print_row(f"{shape[0]} × {shape[1]}", ms(pooled), ms(cut_out), f"{cut_out / pooled:.0f}×")
 
 
 def cut_outs(data):
