@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skfractal import FractalFeatures
 from skfractal._images.resampling import resample
-from skfractal.models._learner import Learner, kernel_scores
+from skfractal.models._learner import Learner, kernel_values
 from skfractal.models._views import Changes, Nuisance, views_for
 
 ALPHAS = np.logspace(-3, 5, 17)
@@ -141,5 +141,5 @@ def _our_model(task, table, views, train, test):
     learner = Learner(table[train], targets, np.ones(len(y)), changes)
     learnt = learner.learn(groups, None, drops_views=True, has_kernel=True)
     scores = table[test] @ learnt.coef.T + learnt.intercept
-    scores += 0 if learnt.kernel is None else kernel_scores(learnt.kernel, table[test])
+    scores += 0 if learnt.kernel is None else kernel_values(learnt.kernel, table[test])
     return np.unique(y)[scores.argmax(axis=1)] if of_classes else scores[:, 0]

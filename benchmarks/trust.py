@@ -2,9 +2,9 @@
 
 Usage: python benchmarks/trust.py DATA [flags pipeline without_groups independent few_images]
 
-For the flags, each task's model reads its own held-out images, which it should not flag, and then strangers: a
-black frame, frames of noise, a sample of each other set of images, and the aluminium fractures of
-DATA/fatigue, whole and in tiles.
+For the flags, each task's model reads its own held-out images, which it should not flag, and then
+strangers: a black frame, frames of noise, a sample of each other set of images, and the aluminium
+fractures of DATA/fatigue, whole and in tiles.
 """
 
 import argparse

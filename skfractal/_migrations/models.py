@@ -44,5 +44,7 @@ def _flag_by_distance_from_the_mean(state: State) -> None:
 @migration("0.2", "ImageModel")
 def _compute_the_kernel_in_full_precision(state: State) -> None:
     if "coef_" in state:
-        kernel = state["kernel_"] and in_full_precision(state["kernel_"])
+        kernel = state["kernel_"] and in_full_precision(
+            state["kernel_"], state["kernel_"].pop("weight")
+        )
         state.update(kernel_=kernel, held_out_by_=None, held_out_groups_=None)  # not recorded

@@ -21,11 +21,7 @@ from skfractal.features._base import FeatureExtractor
 from skfractal.fractography._band import HeldOutRates, beyond_calibration, cycles_margin
 from skfractal.fractography._rates import cycles_to_grow
 from skfractal.fractography._records import as_columns, check_rates
-from skfractal.fractography._screening import (
-    one_pixel_size,
-    refuse_blank_images,
-    warn_of_gross_errors,
-)
+from skfractal.fractography._screening import check_errors, one_pixel_size, refuse_blank_images
 from skfractal.models._familiarity import fine_columns, fit_familiarity, is_unfamiliar
 from skfractal.models._held_out import HeldOutModel, fit_spread, interval_around
 from skfractal.models._parts import Step, image_readers, pass_on_settings, steps_of, take_apart
@@ -144,7 +140,8 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
         labels, n_specimens = labels.ravel(), int(specimen.max()) + 1
         log_rate = np.log(rate)
 
-        estimator = clone(estimator)
+        # The regressor flags images itself, so no fold need pay for a FractalPipeline's flags.
+        estimator = clone(estimator[:] if isinstance(estimator, FractalPipeline) else estimator)
         pass_on_settings(self, estimator)
 
         def fit_on(images: Images, rows: np.ndarray | slice) -> BaseEstimator:
@@ -170,7 +167,7 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
                         f"be fitted to the {len(train)} image(s) that remain: {error}"
                     ) from error
                 held_out[test], *_ = _predict_with_features(fold, take_rows(X, test))
-            warn_of_gross_errors(X, log_rate - held_out)
+            check_errors(X, log_rate - held_out)
             spread = fit_spread(log_rate - held_out, specimen, by_specimen=True)
 
         self.estimator_, self.pixel_size_, self.spread_ = fitted, pixel_size, spread
@@ -268,15 +265,12 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
         order = np.lexsort([predicted, length])
         length, predicted = length[order], predicted[order]
         cycles = cycles_to_grow(length, np.exp(predicted))
-        lower, upper = cycles * np.exp(self._log_band(length, predicted, blank, coverage))
-        return Bunch(
-            length=length,
-            rate=np.exp(predicted),
-            cycles=cycles,
-            lower=_never_falling(lower),
-            upper=_never_falling(upper),
-            unfamiliar=read.unfamiliar[order],
-        )
+        band = cycles * np.exp(self._log_band(length, predicted, blank, coverage))
+        # The margin narrows along the crack, but a count of cycles never falls.
+        rising = np.fmin.accumulate(band[:, ::-1], axis=1)[:, ::-1]
+        lower, upper = np.where(np.isnan(band), np.nan, rising)
+        columns = {"length": length, "rate": read.rate[order], "cycles": cycles}
+        return Bunch(**columns, lower=lower, upper=upper, unfamiliar=read.unfamiliar[order])
 
     def score(self, X: Images, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R² of ln(rate). That of the rate itself would heed only the fastest images."""
@@ -311,9 +305,7 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
         band = np.array([-margin, margin]) + widening
         if blank.size:
             start = length[length < blank.min()].max(initial=length[0])
-            cause = (
-                f"The image at {blank.min():g} is nothing like the training images. Leave it out."
-            )
+            cause = f"The image at {blank.min():g} is nothing like the training images; omit it."
         elif stretches:
             start = stretches[0][0]
             cause = (
@@ -329,7 +321,6 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
         return band
 
     def __skfractal_steps__(self, method: str) -> list[Step]:
-        check_is_fitted(self)
         steps = steps_of(self.estimator_, method)
         return steps if method == "response" else [*steps, Step(np.ravel), Step(np.exp)]
 
@@ -353,12 +344,9 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
         return tags
 
 
-def _fit_copy(
-    estimator: BaseEstimator, X: Images, y: np.ndarray, groups: np.ndarray | None
-) -> BaseEstimator:
+def _fit_copy(model: BaseEstimator, X: Images, y: np.ndarray, groups: ArrayLike) -> BaseEstimator:
     """Fit a clone, and get ``groups`` to every step and splitter in it that takes them."""
-    # The regressor flags images itself, so no fold need pay for a FractalPipeline's flags.
-    estimator = clone(estimator[:] if isinstance(estimator, FractalPipeline) else estimator)
+    estimator = clone(model)
     if groups is None:
         return estimator.fit(X, y)
     # Only routing reaches into unions and searches, so it is used whatever the caller has set.
@@ -374,13 +362,9 @@ def _fit_copy(
 def _request_groups(estimator: BaseEstimator) -> list[str]:
     """Have parts that take groups ask for them, unless told not to; return what is asked for."""
     for part in [estimator, *estimator.get_params().values()]:
-        if isinstance(part, BaseEstimator):
-            request = get_routing_for_object(part)
-            if (
-                isinstance(request, MetadataRequest)
-                and request.fit.requests.get("groups", 0) is None
-            ):
-                part.set_fit_request(groups=True)
+        request = get_routing_for_object(part) if isinstance(part, BaseEstimator) else None
+        if isinstance(request, MetadataRequest) and request.fit.requests.get("groups", 0) is None:
+            part.set_fit_request(groups=True)
     return list(get_routing_for_object(estimator).consumes("fit", ["groups"]))
 
 
@@ -403,9 +387,7 @@ def _extractor_paths(estimator: BaseEstimator) -> list[str]:
     return paths
 
 
-def _predict_with_features(
-    estimator: BaseEstimator, X: Images
-) -> tuple[np.ndarray, np.ndarray, Images]:
+def _predict_with_features(estimator: BaseEstimator, X: Images) -> tuple:
     """Return the predictions, the features that passed on the way, and X for naming its rows.
 
     The features are the output of a step named "features", or else what the last step is given.
@@ -419,11 +401,6 @@ def _predict_with_features(
         values = step.apply(values)
     predicted = np.ravel(values).astype(np.float64)
     return predicted, predicted[:, np.newaxis] if features is None else features, X
-
-
-def _never_falling(bound: np.ndarray) -> np.ndarray:
-    """The margin narrows along the crack, but a count of cycles never falls."""
-    return np.where(np.isnan(bound), np.nan, np.fmin.accumulate(bound[::-1])[::-1])
 
 
 def _as_rates(y: ArrayLike) -> np.ndarray:

@@ -59,7 +59,7 @@ def refuse_blank_images(X: Images, features: np.ndarray) -> None:
         )
 
 
-def warn_of_gross_errors(X: Images, errors: np.ndarray) -> None:
+def check_errors(X: Images, errors: np.ndarray) -> None:
     """Name the images whose held-out errors of ln(rate) are far beyond the others'."""
     limit = max(GROSS_ERROR * median_abs_deviation(errors, scale="normal"), np.log(3))
     if (gross := np.flatnonzero(np.abs(errors - np.median(errors)) > limit)).size:

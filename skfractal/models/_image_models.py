@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ from skfractal.features._fractal import FractalFeatures
 from skfractal.linear._ridge import as_weights
 from skfractal.models._familiarity import fine_columns, fit_familiarity
 from skfractal.models._held_out import HeldOutModel, fit_spread, interval_around
-from skfractal.models._learner import Learner, Learnt, kernel_scores
+from skfractal.models._learner import Learner, Learnt, kernel_values
 from skfractal.models._parts import Step, image_readers, pass_on_settings, steps_of
 from skfractal.models._rows import as_rows, check_one_each, take_rows
 from skfractal.models._views import Nuisance, as_nuisances, measure_changes
@@ -67,16 +67,6 @@ feature_cloud_ : dict
 )
 
 
-class Training(NamedTuple):
-    """The images that count: those that could be measured, and have some weight."""
-
-    rows: np.ndarray
-    table: np.ndarray
-    weights: np.ndarray
-    groups: np.ndarray | None
-    changes: dict
-
-
 @dataclass(eq=False, repr=False)
 class ImageModel(HeldOutModel):
     """An extractor, and a model of its features."""
@@ -113,10 +103,8 @@ class ImageModel(HeldOutModel):
     def _unfitted_extractor(self) -> BaseEstimator:
         return FractalFeatures(extended=True) if self.extractor is None else self.extractor
 
-    def _measure(
-        self, X: Images, y: np.ndarray, groups: ArrayLike | None, weights: np.ndarray
-    ) -> Training:
-        """Check everything that can be checked at once, and then fit the extractor."""
+    def _fit(self, X: Images, y: np.ndarray, groups: ArrayLike, weights: np.ndarray) -> Learnt:
+        """Check all that can be checked at once, and then fit the extractor and the head."""
         check_number(self.alpha, "alpha", 0, optional=True)
         check_choice(self.kernel, "kernel", (False, True))
         extractor, X = self._unfitted_extractor(), as_rows(X)
@@ -131,25 +119,27 @@ class ImageModel(HeldOutModel):
         pass_on_settings(self, self.extractor_)
         table = self._table(partial(self.extractor_.fit_transform, y=y), X)
         rows = np.flatnonzero((weights > 0) & ~np.isnan(table).any(axis=1))
-        changes = measure_changes(self.extractor_, X, rows, table[rows], nuisances)
+        table, (targets, weights, classes) = table[rows], self._targets(y, weights, rows)
+        if (count := len(np.unique(table.sum(axis=1)))) < 2:
+            raise ValueError(f"X needs 2 images that differ and have weight; got {count} sample")
         codes = None if codes is None else np.unique(codes[rows], return_inverse=True)[1]
-        self.held_out_groups_ = np.full(len(y), -1)
-        return Training(rows, table[rows], weights[rows], codes, changes)
-
-    def _learn(self, training: Training, targets: np.ndarray, classes: np.ndarray | None) -> Learnt:
-        """Fit the head. Its mean square error is NaN if the groups given could not be held out."""
-        rows, table, weights, groups, changes = training
-        by_groups = groups is not None and _can_hold_out(groups, classes)
+        by_groups = codes is not None and _can_hold_out(codes, classes)
+        changes = measure_changes(self.extractor_, X, rows, table, nuisances)
         drops_views = isinstance(self.ignore, str) and self.ignore == "auto"
         learner = Learner(table, targets, weights, changes)
-        learnt = learner.learn(groups if by_groups else None, self.alpha, drops_views, self.kernel)
+        learnt = learner.learn(codes if by_groups else None, self.alpha, drops_views, self.kernel)
+
         (self.ignored_, self.alpha_), self.kernel_ = learnt.choice, learnt.kernel
         self.held_out_by_ = "groups" if by_groups else "look-alikes"
+        self.held_out_groups_ = np.full(len(y), -1)
         self.held_out_groups_[rows] = learnt.groups
-        self.feature_cloud_ = fit_familiarity(table, groups, classes, fine_columns(self.extractor_))
-        if groups is not None and not by_groups:
-            learnt = learnt._replace(mean_square_error=learnt.mean_square_error * np.nan)
-        return learnt
+        self.feature_cloud_ = fit_familiarity(table, codes, classes, fine_columns(self.extractor_))
+        is_known = by_groups or groups is None
+        return learnt if is_known else learnt._replace(loss=learnt.loss * np.nan)
+
+    def _targets(self, y: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> tuple:
+        """Return the targets of the rows that count, their weights, and any classes."""
+        return y.reshape(len(y), -1)[rows], weights[rows], None
 
     def _features(self, X: Images) -> tuple[np.ndarray, Images]:
         if not self.__sklearn_is_fitted__():
@@ -187,14 +177,12 @@ class ImageModel(HeldOutModel):
 
     def _from_table(self, table: np.ndarray, method: str = "predict") -> np.ndarray:
         """Return what a public method does for images with these features, with no warning."""
-        raise NotImplementedError
-
-    def _scores(self, table: np.ndarray) -> np.ndarray:
         scores = table @ np.atleast_2d(self.coef_).T + self.intercept_
-        return scores if self.kernel_ is None else scores + kernel_scores(self.kernel_, table)
+        if self.kernel_ is not None:
+            scores += kernel_values(self.kernel_, table)
+        return scores.reshape(len(table), *self.coef_.shape[:-1])
 
     def __skfractal_steps__(self, method: str) -> list[Step]:
-        check_is_fitted(self)
         return [
             *steps_of(self.extractor_, "transform"),
             Step(partial(np.asarray, dtype=np.float64), takes_features=True),
@@ -289,17 +277,10 @@ class FractalClassifier(ClassifierMixin, ImageModel):
         self
         """
         labels = _as_labels(y)
-        classes, codes = np.unique(labels, return_inverse=True)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
         weights = as_weights(1 if sample_weight is None else sample_weight, len(codes))
-        training = self._measure(X, labels, groups, self._class_weights(classes)[codes] * weights)
-        codes = codes[training.rows]
-        if (count := len(np.unique(codes))) < 2:
-            raise ValueError(f"X needs at least 2 classes with some weight; got {count} class(es)")
-        if self.class_weight == "balanced":
-            totals = np.bincount(codes, training.weights)
-            training = training._replace(weights=training.weights / totals[codes])
-        learnt = self._learn(training, codes[:, np.newaxis] == np.arange(len(classes)), codes)
-        self.classes_, self.held_out_error_ = classes, float(learnt.mean_square_error)
+        learnt = self._fit(X, labels, groups, self._class_weights()[codes] * weights)
+        self.held_out_error_ = float(learnt.loss)
         self.intercept_, self.coef_ = learnt.intercept, learnt.coef
         return self
 
@@ -320,12 +301,19 @@ class FractalClassifier(ClassifierMixin, ImageModel):
         predicted = self._from_table(self._features(X)[0])
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
-    def _class_weights(self, classes: np.ndarray) -> np.ndarray:
-        given = self.class_weight
+    def _targets(self, y: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> tuple:
+        codes, weights = np.searchsorted(self.classes_, y[rows]), weights[rows]
+        if (count := len(np.unique(codes))) < 2:
+            raise ValueError(f"X needs at least 2 classes with some weight; got {count} class(es)")
+        if self.class_weight == "balanced":
+            weights = weights / np.bincount(codes, weights)[codes]
+        return codes[:, np.newaxis] == np.arange(len(self.classes_)), weights, codes
+
+    def _class_weights(self) -> np.ndarray:
+        given, labels = self.class_weight, self.classes_.tolist()
         if not isinstance(given, Mapping):
             check_choice(given, "class_weight", (None, "balanced"))
-            return np.ones(len(classes))
-        labels = classes.tolist()
+            given = {}
         # A fold may lack a class, so a key is taken for a slip only if some class has no weight.
         if (unknown := given.keys() - set(labels)) and set(labels) - given.keys():
             raise ValueError(f"class_weight names {unknown}, but the classes are {labels}")
@@ -334,16 +322,13 @@ class FractalClassifier(ClassifierMixin, ImageModel):
         return np.array([given.get(label, 1.0) for label in labels])
 
     def _from_table(self, table: np.ndarray, method: str = "predict") -> np.ndarray:
-        logits = self._scores(table)
+        logits = super()._from_table(table)
         if method == "predict_proba":
             return softmax(logits, axis=1)
         if method in ("decision_function", "response"):
             return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
         if (unmeasured := np.isnan(logits).any(axis=1)).any():
-            raise ValueError(
-                f"Image {unmeasured.argmax()} could not be measured, so it has no label; "
-                "predict_proba gives it NaN"
-            )
+            raise ValueError(f"Image {unmeasured.argmax()} could not be measured, and has no label")
         return self.classes_[logits.argmax(axis=1)]
 
 
@@ -420,19 +405,11 @@ class FractalRegressor(MultiOutputMixin, RegressorMixin, ImageModel):
             raise ValueError("FractalRegressor requires y to be passed, but the target y is None")
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         weights = as_weights(1 if sample_weight is None else sample_weight, len(y))
-        training = self._measure(X, y, groups, weights)
-        if (n_distinct := len(np.unique(training.table.sum(axis=1)))) < 2:
-            raise ValueError(
-                f"X needs 2 images that differ and have weight; got {n_distinct} sample"
-            )
-        learnt = self._learn(training, y.reshape(len(y), -1)[training.rows], None)
-        outputs = slice(None) if y.ndim > 1 else 0
-        self.held_out_error_ = np.sqrt(learnt.mean_square_error[outputs])
+        learnt, outputs = self._fit(X, y, groups, weights), slice(None) if y.ndim > 1 else 0
+        self.held_out_error_ = np.sqrt(learnt.loss[outputs])
         # The penalty and the blend were chosen to suit these errors, which a few specimens flatter.
-        optimism = 1 + 2 / (
-            learnt.groups.max() + 1 if self.held_out_by_ == "groups" else n_distinct
-        )
-        self.spread_ = fit_spread(learnt.errors[:, outputs], learnt.groups, optimism=optimism)
+        count = learnt.groups.max() + 1 if self.held_out_by_ == "groups" else len(learnt.groups)
+        self.spread_ = fit_spread(learnt.errors[:, outputs], learnt.groups, optimism=1 + 2 / count)
         self.intercept_, self.coef_ = learnt.intercept[outputs], learnt.coef[outputs]
         return self
 
@@ -454,15 +431,11 @@ class FractalRegressor(MultiOutputMixin, RegressorMixin, ImageModel):
         ndarray of shape (n_images, 2) or (n_images, n_outputs, 2)
             The lower and the upper bound.
         """
-        check_number(coverage, "coverage", 0, 1, exclusive=True)
         return interval_around(self._from_images(X, "predict"), self.spread_, coverage)
 
     def score(self, X: Images, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², with no warning of unfamiliar images."""
         return r2_score(y, self._from_table(self._features(X)[0]), sample_weight=sample_weight)
-
-    def _from_table(self, table: np.ndarray, method: str = "predict") -> np.ndarray:
-        return self._scores(table).reshape(len(table), *self.coef_.shape[:-1])
 
 
 def _can_hold_out(groups: np.ndarray, classes: np.ndarray | None) -> bool:
@@ -482,8 +455,6 @@ def _can_hold_out(groups: np.ndarray, classes: np.ndarray | None) -> bool:
 
 
 def _as_labels(y: ArrayLike) -> np.ndarray:
-    if y is None:
-        raise ValueError("FractalClassifier requires y to be passed, but the target y is None")
     labels = column_or_1d(y, warn=True)
     if labels.dtype == object:
         missing = [not isinstance(label, str) and str(label) in MISSING_LABELS for label in labels]

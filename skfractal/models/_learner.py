@@ -33,7 +33,7 @@ Kernel = dict[str, np.ndarray]
 
 
 class Learnt(NamedTuple):
-    """Scores are ``table @ coef.T + intercept``, plus ``kernel_scores`` if there is a kernel."""
+    """Scores are ``table @ coef.T + intercept``, plus ``kernel_values`` if there is a kernel."""
 
     choice: Choice
     coef: np.ndarray
@@ -43,7 +43,8 @@ class Learnt(NamedTuple):
     """Those that were held out to find the errors."""
     errors: np.ndarray
     """For each row that could be held out, its residuals, or whether its class was wrong."""
-    mean_square_error: np.ndarray
+    loss: np.ndarray
+    """Their weighted mean square."""
 
 
 class Learner:
@@ -79,11 +80,10 @@ class Learner:
         scores = self._scores(choice, has_kernel)
         blend = self._objective.blend(scores)
         line, (of_line, *of_kernel) = self._linear.fit(choice), blend.weights
-        kernel = in_full_precision(self._fit_kernel(choice, None)) if np.any(of_kernel) else None
-        if (
-            groups is None
-            and (groups := self._look_alikes(distinct)[singles]).max() < singles.max()
-        ):
+        kernel = self._fit_kernel(choice, None) if np.any(of_kernel) else None
+        if groups is None:
+            groups = self._look_alikes(distinct)[singles]
+        if groups.max() < self._groups.max():
             self._hold_out(groups)
             scores = self._scores(choice, has_kernel)
 
@@ -94,24 +94,20 @@ class Learner:
             factor = caution(held_out, weights, errors)
         else:  # each class has one image, so all classes stay about equally probable
             factor = 0.01 / (1 + np.ptp(line.scores(self._features) * of_line))
-        mean_square = np.average(errors**2, 0, weights) if len(errors) else np.array(np.nan)
+        loss = np.average(errors**2, axis=0, weights=weights) if len(errors) else np.array(np.nan)
         coef = (line.slopes * of_line * factor).T / self._scale
         intercept = (line.offsets * of_line + blend.offsets) * factor + self._target_mean
         if kernel is not None:
-            kernel["scale"] /= self._scale
-            kernel |= {"centre": self._centre, "weight": of_kernel[0] * factor}
-        intercept -= coef @ self._centre
-        return Learnt(choice, coef, intercept, kernel, groups, errors, mean_square)
+            kernel |= {"scale": kernel["scale"] / self._scale, "centre": self._centre}
+            kernel = in_full_precision(kernel, of_kernel[0] * factor)
+        return Learnt(choice, coef, intercept - coef @ self._centre, kernel, groups, errors, loss)
 
     def _hold_out(self, groups: np.ndarray) -> None:
         """Deal these groups into the folds that are held out from now on."""
         targets, weights, classes = self._targets, self._weights, self._classes
         self._objective: Classification | Regression
         if classes is None:
-            folds, judged = (
-                deal_folds(groups, targets[:, 0], self._keys),
-                np.full(len(groups), True),
-            )
+            folds, judged = deal_folds(groups, targets[:, 0], self._keys), weights > 0
             self._objective = Regression(targets, weights)
         else:
             rarity = np.argsort(np.argsort(targets.sum(axis=0), kind="stable"))
@@ -135,9 +131,8 @@ class Learner:
         if self._classes is None:
             trend = np.vander(trend[:, 0], 3)
         else:
-            small_class = np.where(
-                trend @ trend.sum(axis=0) > CLUSTER_SIZE, -1, self._classes[rows]
-            )
+            is_large = trend @ trend.sum(axis=0) > CLUSTER_SIZE
+            small_class = np.where(is_large, -1, self._classes[rows])
         residuals = features - trend @ (np.linalg.pinv(trend) @ features)
         return look_alike_clusters(residuals, small_class, CLUSTER_SIZE, least=CLUSTER_SIZE)
 
@@ -176,11 +171,10 @@ class Learner:
         scores = np.empty((1 + has_kernel, *self._targets.shape))
         for fold in np.unique(self._folds[self._judged]).tolist():
             rows = self._folds == fold
-            scores[0, rows] = self._linear.fit(choice, fold).scores(self._features[rows])
+            features = self._features[rows]
+            scores[0, rows] = self._linear.fit(choice, fold).scores(features)
             if has_kernel:
-                scores[1, rows] = kernel_values(
-                    self._fit_kernel(choice, fold), self._features[rows]
-                )
+                scores[1, rows] = kernel_values(self._fit_kernel(choice, fold), features)
         return scores[:, self._judged]
 
     def _fit_kernel(self, choice: Choice, without: int | None) -> Kernel:
@@ -197,9 +191,9 @@ class Learner:
         used = self._folds[rows] != without
         # Distances count each feature as much as the linear model does.
         metric = np.linalg.norm(self._linear.fit(choice, without).slopes, axis=1)
+        targets = self._targets[rows]
         settings = _KERNEL_OF_NUMBERS if self._classes is None else _KERNEL_OF_CLASSES
-        targets = self._targets[rows[used]]
-        return fit_kernel(features[used], targets, weights[used], metric, *settings)
+        return fit_kernel(features[used], targets[used], weights[used], metric, settings)
 
 
 def deal_folds(groups: np.ndarray, strata: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -215,47 +209,39 @@ def deal_folds(groups: np.ndarray, strata: np.ndarray, keys: np.ndarray) -> np.n
 
 
 def fit_kernel(
-    features: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    metric: np.ndarray,
-    gamma: float,
-    ridge: float,
+    features: np.ndarray, y: np.ndarray, weights: np.ndarray, metric: np.ndarray, settings: tuple
 ) -> Kernel:
     """Fit a ridge regression with the kernel exp(−gamma × squared distance).
 
     The features are centred, and their mean square length counts as 1. An ordinary row has a
-    weight of 1.
+    weight of 1. The settings are gamma and the ridge.
     """
+    gamma, ridge = settings
     length = np.sqrt(np.average(features**2 @ metric**2, weights=weights)) or 1
     scale = metric * np.sqrt(gamma) / length
     examples = (features * scale).astype(np.float32)
     squares = np.einsum("ij,ij->i", examples, examples)
     similarities = _similarities(examples, examples, squares)
     similarities[np.diag_indices(len(examples))] += ridge / weights
-    mean = np.average(targets, axis=0, weights=weights)
+    mean = np.average(y, axis=0, weights=weights)
     factor = cholesky(similarities.T, lower=True, overwrite_a=True, check_finite=False)
-    duals = cho_solve((factor, True), (targets - mean).astype(np.float32), check_finite=False)
+    duals = cho_solve((factor, True), (y - mean).astype(np.float32), check_finite=False)
     return {"scale": scale, "examples": examples, "squares": squares, "duals": duals, "mean": mean}
 
 
-def in_full_precision(kernel: Kernel) -> Kernel:
-    """Make a kernel compute in float64, so that a row's score does not depend on its batch."""
+def in_full_precision(kernel: Kernel, factor: np.ndarray) -> Kernel:
+    """Scale a kernel's values, and find them in float64 so that a row's batch does not matter."""
     examples, duals = kernel["examples"].astype(np.float64), kernel["duals"].astype(np.float64)
-    return kernel | {"examples": examples, "squares": np.sum(examples**2, axis=1), "duals": duals}
+    scaled = {"duals": duals * factor, "mean": kernel["mean"] * factor}
+    return kernel | scaled | {"examples": examples, "squares": np.sum(examples**2, axis=1)}
 
 
 def kernel_values(kernel: Kernel, features: np.ndarray) -> np.ndarray:
     """Return the fitted targets of some rows."""
     examples, squares, duals = kernel["examples"], kernel["squares"], kernel["duals"]
-    rows = np.multiply(features, kernel["scale"], dtype=examples.dtype)
+    rows = np.multiply(features - kernel.get("centre", 0), kernel["scale"], dtype=examples.dtype)
     values = [_similarities(batch, examples, squares) @ duals for batch in in_batches(rows)]
     return np.concatenate(values) + kernel["mean"]
-
-
-def kernel_scores(kernel: Kernel, table: np.ndarray) -> np.ndarray:
-    """Return what a learnt kernel adds to the scores of some rows."""
-    return kernel_values(kernel, table - kernel["centre"]) * kernel["weight"]
 
 
 def _similarities(rows: np.ndarray, examples: np.ndarray, squares: np.ndarray) -> np.ndarray:

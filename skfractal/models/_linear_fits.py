@@ -6,7 +6,6 @@ features and their covariance with the targets. The nuisance is the mean square 
 views make, which is what training on the views would add.
 """
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -76,22 +75,13 @@ class LinearFits:
         self._features, self._targets, self._folds = features, targets, folds
         self._of_classes, self._each_fold = of_classes, range(folds.max() + 1 if folds.any() else 0)
         self._lines: dict[tuple[Choice, int | None], Line] = {}
-        self._signals, self._totals = {}, {}
+        self._signals, self._totals, self._scatters = {}, {}, {}
         for fold in (None, *self._each_fold):
             kept = np.where(folds == fold, 0, weights)
             self._totals[fold] = float(kept.sum())
-            self._signals[fold] = self._signal(kept / kept.sum())
-
-        # Sums are taken about the means of all rows, as float32 could not stand large corrections.
-        whole = self._signals[None]
-        residuals = features - (targets @ whole.rows if of_classes else 0) - whole.centre
-        self._scatters = self._grams(residuals, weights, folds)
-        for fold in self._each_fold:
-            part = self._signals[fold]
-            drift = (part.centre - whole.centre)[np.newaxis]
-            if of_classes:
-                drift = (drift + part.rows - whole.rows) * np.sqrt(part.target_means)[:, np.newaxis]
-            self._scatters[fold] -= _gram(drift)
+            self._signals[fold] = signal = self._signal(kept / kept.sum())
+            residuals = features - signal.centre - (targets @ signal.rows if of_classes else 0)
+            self._scatters[fold] = _gram(residuals, kept / kept.sum())
         self._nuisances = {
             kind: self._grams(differences, weights[rows] * weight, folds[rows])
             for kind, (rows, differences, weight) in changes.items()
@@ -148,16 +138,16 @@ class LinearFits:
         inflation = np.sqrt(1 + self._targets[rows] @ signal.uncertainty)
         return (deviations / inflation[:, np.newaxis]).astype(np.float32)
 
-    def _grams(
-        self, rows: np.ndarray, weights: np.ndarray, folds: np.ndarray
-    ) -> dict[int | None, np.ndarray]:
+    def _grams(self, rows: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> dict:
         """Return the mean of weight × row × rowᵀ outside each fold, and for None over all rows."""
-        scaled = rows.astype(np.float32) * np.sqrt(weights, dtype=np.float32)[:, np.newaxis]
-        inside = {fold: _gram(scaled[folds == fold]) for fold in self._each_fold}
-        whole = reduce(np.add, inside.values()) if inside else _gram(scaled)
+        inside = {
+            k: _gram(rows[folds == k], weights[folds == k]) for k in np.unique(folds).tolist()
+        }
+        whole = sum(inside.values())
         return {fold: (whole - inside.get(fold, 0)) / total for fold, total in self._totals.items()}
 
 
-def _gram(rows: np.ndarray) -> np.ndarray:
-    """Return the lower triangle of rowsᵀ × rows, in float32."""
-    return blas.ssyrk(1, rows.T if len(rows) else np.zeros((rows.shape[1], 1)), lower=1)
+def _gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the lower triangle of the sum of weight × row × rowᵀ, in float32."""
+    scaled = np.multiply(rows, np.sqrt(weights)[:, np.newaxis], dtype=np.float32)
+    return blas.ssyrk(1, scaled.T, lower=1)

@@ -1,6 +1,6 @@
 """Part a fitted model into its extractor and its head, which is all that follows the extractor.
 
-:func:`steps_of` opens pipelines, searches and the like, and any model that declares its steps in a
+:func:`steps_of` opens pipelines, searches and the like, and any fitted model that declares its steps in a
 method ``__skfractal_steps__(method)``. The method "response" stands for the output that is nearest
 to a sum over the features: a class's score, or the logarithm of a growth rate.
 """
@@ -58,21 +58,19 @@ class Parts(NamedTuple):
 def steps_of(model: BaseEstimator, method: str) -> list[Step]:
     """Return the calls that give ``model.method(X)``, without warnings of unfamiliar images."""
     model = _unwrapped(model)
-    modules = [
-        getattr(model, name).__module__ for name in (method, "predict") if hasattr(model, name)
-    ]
+    names = _RESPONSES if method == "response" else [method]
+    method_name = next((name for name in names if hasattr(model, name)), method)
     # A subclass that has overridden the method may do anything in it.
-    if all(module.startswith(("sklearn.", "skfractal")) for module in modules):
-        if hasattr(model, "__skfractal_steps__"):
-            return model.__skfractal_steps__(method)
+    if getattr(model, method_name, model).__module__.startswith(("sklearn.", "skfractal")):
         if isinstance(model, Pipeline):
             return _steps_of_pipeline(model, method)
-        if isinstance(model, TransformedTargetRegressor):
-            inner = steps_of(model.regressor_, method)
-            return [*inner, Step(partial(_untransformed, model.transformer_))]
-    if method == "response":
-        method = next(name for name in _RESPONSES if hasattr(model, name))
-    return [Step(lambda X: getattr(model, method)(X), model, method != "transform")]
+        if hasattr(model, "__skfractal_steps__") and any(key[-1] == "_" for key in vars(model)):
+            return model.__skfractal_steps__(method)
+        if isinstance(model, TransformedTargetRegressor) and hasattr(model, "regressor_"):
+            inner = enumerate(steps_of(model.regressor_, method))
+            steps = [step._replace(takes_features=index == 0) for index, step in inner]
+            return [*steps, Step(partial(_untransformed, model.transformer_))]
+    return [Step(lambda X: getattr(model, method_name)(X), model, method != "transform")]
 
 
 def run(steps: Iterable[Step], X: Any) -> Any:

@@ -71,7 +71,7 @@ def test_the_kernel_is_scikit_learns():
     gamma = 0.5 / np.average(np.sum((X * metric) ** 2, axis=1), weights=weights)
     mean = np.average(y, axis=0, weights=weights)
     theirs = KernelRidge(0.02, kernel="rbf", gamma=gamma).fit(X * metric, y - mean, weights)
-    found = kernel_values(fit_kernel(X, y, weights, metric, 0.5, 0.02), new)
+    found = kernel_values(fit_kernel(X, y, weights, metric, (0.5, 0.02)), new)
     assert_allclose(found, theirs.predict(new * metric) + mean, atol=1e-3)
 
 

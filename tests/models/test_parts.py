@@ -64,7 +64,10 @@ class Doubled(FractalRegressor):
         return 2 * super().predict(X)
 
 
-@pytest.mark.parametrize("model", [Doubled(ignore=()), VotingRegressor([("only", plain())])])
+@pytest.mark.parametrize(
+    "model",
+    [Doubled(ignore=()), VotingRegressor([("only", make_pipeline(FractalRegressor(ignore=())))])],
+)
 def test_what_cannot_be_opened_is_one_step(model):
     model.fit(X, DATA.rate)
     assert take_apart(model, "predict") is None

@@ -50,6 +50,7 @@ def test_a_classifier_keeps_its_kernel():
     model = FractalClassifier(ignore=()).fit(DATA.images, DATA.rate > 1e-3)
     kernel = {name: value for name, value in model.kernel_.items() if name != "squares"}
     kernel |= {name: kernel[name].astype(np.float32) for name in ("examples", "duals")}
+    kernel |= {"weight": 4.0, "duals": kernel["duals"] / 4, "mean": kernel["mean"] / 4}
     stored = opened(model, "0.2.0", without=("held_out_by_", "held_out_groups_"), kernel_=kernel)
-    assert_array_equal(stored.predict_proba(DATA.images), model.predict_proba(DATA.images))
+    assert_allclose(stored.predict_proba(DATA.images), model.predict_proba(DATA.images), atol=1e-5)
     assert stored.held_out_by_ is None
