@@ -118,4 +118,4 @@ def colour(image, octave):
         for name, value in zip(names[1:], values[1:], strict=True):
             hues = block_percentiles(value, counts) / saturation
             found |= {f"{name}_p{p}": hue for p, hue in zip(PERCENTS, hues, strict=True)}
-    return {f"o{octave}_{name}": value for name, value in found.items()}
+    return {f"o{octave}_{k}": v * np.clip(abs(v) / 0.005 - 1, 0, 1) for k, v in found.items()}

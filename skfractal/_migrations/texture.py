@@ -12,7 +12,7 @@ def _describe_no_colour(state: State) -> None:
 
 @migration("0.2", "FractalFeatures")
 def _hold_columns_and_repair(state: State) -> None:
-    """0.2.0 mended hot pixels by a sharp rule, and did not count them.
+    """0.2.0 mended hot pixels by a sharp rule, did not count them, and kept the faintest colour.
 
     0.1.0 left them in, gave contrast in grey levels, and scanned only the octaves in force.
     """
@@ -32,4 +32,5 @@ def _hold_columns_and_repair(state: State) -> None:
         if has_family.get(column.family, True) and not column.name.endswith(unmade)
     )
     state["_absolute_contrast"], state["_repair"] = is_first, None if is_first else "sharp"
+    state["_dead_zone"] = 0.0
     state["_scanned"] = octaves if is_first else shared_octaves(octaves[0], max(octaves[-1], 1))

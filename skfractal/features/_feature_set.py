@@ -71,6 +71,8 @@ class FeatureSet(NamedTuple):
     """The value of white, or how to find it. With None, no column depends on it."""
     absolute_contrast: bool
     """Whether each octave's contrast is in grey levels, and not relative to the others'."""
+    dead_zone: float
+    """How near 0 a column of colour must be to become 0."""
 
     def columns(self) -> list[Column]:
         names, everything = set(self.names), catalogue(self.octaves, self.measures, self.n_bands)
@@ -157,6 +159,6 @@ def _rows(
             values["structure"] = structure.values(own[first : first + structure.N_ENTRIES])
             first += structure.N_ENTRIES
         if "colour" in places:
-            coloured = [*map(scanned.index, _colour_octaves(octaves, features.n_bands))]
-            values["colour"] = colour.values(sums[first:, coloured], features.n_bands)
+            found = sums[first:, [*map(scanned.index, _colour_octaves(octaves, features.n_bands))]]
+            values["colour"] = colour.values(found, features.n_bands, features.dead_zone)
     return np.concatenate([values[k].reshape(-1, sums.shape[-1])[at] for k, at in places.items()]).T

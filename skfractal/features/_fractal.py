@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from skfractal._images.measuring import Measurement
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.blocks import MEASURES
-from skfractal._kernels.texture.colour import has_visible_colour
+from skfractal._kernels.texture.colour import DEAD_ZONE, has_visible_colour
 from skfractal._kernels.texture.regions import Cells, Windows
 from skfractal._kernels.texture.scan import Mended, Settings
 from skfractal._kernels.texture.surfaces import check_room, pixel_size, side_needed
@@ -209,7 +209,7 @@ class FractalFeatures(FeatureExtractor):
         counts = Counter(int(count) for count in band_counts if count > 1)
         self.n_bands_ = max(sorted(counts), key=counts.__getitem__, default=1)
         self._repair = _REPAIRS[self.hot_pixels]
-        self._absolute_contrast = False
+        self._absolute_contrast, self._dead_zone = False, DEAD_ZONE
         self.columns_ = tuple(self._wanted_columns())
 
         whites = [kind.white or 0.0 for kind in survey.kinds]
@@ -243,7 +243,7 @@ class FractalFeatures(FeatureExtractor):
             white = BrightnessScale(**self._scale) if self._scale else self.data_range_
         octaves = tuple(self.octaves_.tolist())
         made = self.columns_, octaves, self._scanned, self.measures_, self.n_bands_
-        return FeatureSet(*made, self._repair, white, self._absolute_contrast)
+        return FeatureSet(*made, self._repair, white, self._absolute_contrast, self._dead_zone)
 
     def _feature_names(self) -> list[str]:
         return list(self.columns_)

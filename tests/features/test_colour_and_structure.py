@@ -135,9 +135,22 @@ def test_a_pixel_off_by_a_level_is_no_colour(white, contrast):
 
 def test_a_small_spot_of_colour_counts_and_rounding_does_not():
     spotted, rounded = np.array([np.dstack([texture(0, n_bands=1)] * 3)] * 2)
-    spotted[8:13, 8:13, 1] += 9
+    spotted[8:13, 8:13, 1] += 25
     rounded[::2, :, 1] += 1
     assert [FractalFeatures().fit([image]).n_bands_ for image in (spotted, rounded)] == [3, 1]
+
+
+def test_the_faintest_colour_that_counts_dwarfs_one_level_in_one_pixel():
+    greys = np.array([np.dstack([texture(seed, n_bands=1)] * 3) for seed in range(40)])
+    faint, nudged = greys.copy(), greys.copy()
+    faint[0, 30, 10:27, 0] += 25
+    nudged[:, 20, 20, 0] += 1
+    extractor = FractalFeatures()
+    spread = extractor.fit_transform(faint).std(axis=0)
+    assert extractor.n_bands_ == 3
+    moves = abs(extractor.transform(nudged) - extractor.transform(greys))
+    assert not moves[:, spread == 0].any()
+    assert (moves <= spread).all()
 
 
 def test_an_extractor_of_colour_takes_grey_but_no_other_bands():

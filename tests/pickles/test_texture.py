@@ -59,3 +59,10 @@ def test_contrast_stays_in_grey_levels_on_any_plain_scale_until_a_new_fit():
     assert_allclose(rows[:, 0], np.log(5.05), atol=1e-4)
     assert_allclose(extractor.fit_transform([HOT]), clone(extractor).fit_transform([HOT]))
     assert extractor.transform([ramp])[0, 0] == pytest.approx(0, abs=1e-4)
+
+
+def test_the_faintest_colour_is_kept():
+    faint = np.dstack([PLAIN, PLAIN, PLAIN + 1e-5 * PLAIN.T])
+    extractor = stored("0.2.0", [0, 1], n_bands=3)
+    hue = extractor.transform([faint])[0, extractor.columns_.index("o1_red_blue_p50")]
+    assert -0.005 < hue < -0.001

@@ -24,6 +24,7 @@ from skfractal._runtime.lanes import Array, Integer, lane_kernel, loop, scratch
 LEAST_EIGENVALUE = 1e-3
 LEAST_SLOPE = 0.003
 LEAST_SATURATION = 0.03
+DEAD_ZONE = 0.005
 
 MOST_COMPONENTS = 8
 FIRST_OCTAVE = 1
@@ -38,16 +39,21 @@ _SHARES = np.array([np.nan, np.nan, 1 / 2, 1 / 3, 1 / 4], np.float32)
 """The weight of each visible pixel of a box, by their number."""
 _VALUES_AT_A_TIME = 2**17
 _SAMPLE_STEP = 7
+# An image has colour if the squared gaps between its bands add up to this, in levels of 8 bits or
+# hundredths of its range. Each gap is capped, so that a few faulty pixels are not enough.
+_LEAST_COLOUR, _WIDEST_GAP = 10**4, 25
 
 
 def has_visible_colour(stack: Stack) -> np.ndarray:
-    """Tell in which images the bands differ by more than rounding in over 16 pixels."""
+    """Tell which images have so much colour that one level in one pixel is nothing beside it."""
     found = np.zeros(len(stack.pixels), bool)
     for step in (_SAMPLE_STEP, 1) if stack.n_bands > 1 else ():  # a sample settles nearly all
         bands = np.moveaxis(stack.pixels[:, ::step, ::step][~found], -1, 0).copy()
         least, greatest = bands.min(axis=0), bands.max(axis=0)
-        rounding = 1 if stack.white == 255 else np.ptp(greatest / 100, axis=(1, 2), keepdims=True)
-        found[~found] = (greatest - least > rounding).sum(axis=(1, 2)) > BLOCK**2
+        level = 1 if stack.white == 255 else np.ptp(greatest / 100, axis=(1, 2), keepdims=True)
+        with np.errstate(all="ignore"):  # a flat image has no levels
+            gaps = np.fmin((greatest - least) / level, _WIDEST_GAP)
+        found[~found] = (gaps**2).sum(axis=(1, 2), where=greatest - least > level) > _LEAST_COLOUR
     return found
 
 
@@ -99,8 +105,12 @@ def names(octave: int, n_bands: int) -> Iterator[blocks.Name | None]:
             yield f"{of[i]}_variance" if i == j else f"{of[i]}_with_{of[j]}", ("colour",)
 
 
-def values(found: np.ndarray, n_bands: int) -> np.ndarray:
-    """Turn (entry, octave, item) into (column, octave, item), with NaN where none is visible."""
+def values(found: np.ndarray, n_bands: int, dead_zone: float) -> np.ndarray:
+    """Turn (entry, octave, item) into (column, octave, item), with NaN where none is visible.
+
+    Values within ``dead_zone`` of 0 become 0, and those beyond twice that stay. So a column that
+    shows no colour in training is constant, and no model can scale its rounding up.
+    """
     count = min(n_bands, MOST_COMPONENTS)
     i, j = lower_triangle(count)
     first_pair = 1 + 2 * count
@@ -132,7 +142,8 @@ def values(found: np.ndarray, n_bands: int) -> np.ndarray:
         _log_entries(gradients / steepness**2),
         _log_entries(covariance),
     )
-    return np.concatenate(parts)
+    columns = np.concatenate(parts)
+    return columns * np.fmin(np.fmax(abs(columns) / dead_zone - 1, 0), 1)
 
 
 def _log_entries(matrices: np.ndarray) -> np.ndarray:
