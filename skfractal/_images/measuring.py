@@ -10,8 +10,8 @@ import numpy as np
 
 from skfractal._images.faults import Fault
 from skfractal._images.keys import settings_key
-from skfractal._images.reading import Source
-from skfractal._images.stacking import Layout, join
+from skfractal._images.reading import Source, load_alike
+from skfractal._images.stacking import Layout
 from skfractal._kernels.chunks import group_by_key
 from skfractal._kernels.stack import Stack, frozen, refuse
 from skfractal._runtime.cache import CACHE, Shelf
@@ -122,7 +122,7 @@ class Chunk:
         if not self.may_read:
             raise NeedsPixels
         if self._last_stack is None or self._last_stack[0] != sources:
-            stack = join([source.stack or source.load() for source in sources])
+            stack = load_alike(sources)
             self._last_stack = sources, stack if self._keeps_bands else stack.grey()
         return self._last_stack[1]
 
@@ -139,7 +139,8 @@ class Chunk:
     def _put(self, keys: list[bytes], entries: Iterable[Entry]) -> None:
         made = dict(zip(keys, entries, strict=True))
         CACHE.put(Shelf.MEASUREMENTS, made)
-        self.made |= made
+        if self.store is not None:
+            self.made |= made
 
     def _find_layouts(self, sources: list[Source]) -> None:
         keys = {each: b"layout" + each.key for each in sources if not each.is_quick_to_load}

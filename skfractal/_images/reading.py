@@ -23,7 +23,14 @@ from skfractal._images.picture import Picture, View, as_path_or_bytes, is_file
 from skfractal._images.regions import region_key, with_mask_of, within_region
 from skfractal._images.resampling import resample
 from skfractal._images.shapes import Foreground, as_stored, resample_shape
-from skfractal._images.stacking import Layout, layout_of, plain_layout, stack_of_one
+from skfractal._images.stacking import (
+    Layout,
+    join,
+    join_arrays,
+    layout_of,
+    plain_layout,
+    stack_of_one,
+)
 from skfractal._kernels.brightness import brightness, has_colour
 from skfractal._kernels.normalization import Normalization
 from skfractal._kernels.stack import Stack, check_pixel_count, frozen
@@ -32,7 +39,7 @@ from skfractal._runtime.cache import CACHE, Shelf
 from skfractal.io._checks import Crop
 
 _SMALL = 2**14  # so few values are read sooner than their layout is looked up
-_PLAIN_DTYPES = np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(bool)
+_PLAIN_DTYPES = tuple(map(np.dtype, ["uint8", "uint16", "bool", "float32", "float64"]))
 
 
 class Reading(NamedTuple):
@@ -112,14 +119,15 @@ class Source:
         if plain is None or not image.flags.c_contiguous:
             return None
         layout, seed = plain
+        if layout.white is None and not (image.size <= _SMALL and np.isfinite(image).all()):
+            return None
         if layout.n_bands > 1 and not has_colour(image):
             return None
         if reading.strips_margins and may_have_margin(image):
             return None
         self = object.__new__(cls)
         self.index, self.image, self.nbytes, self._seed = index, image, image.nbytes, seed
-        pixels = (image.view(np.uint8) if layout.white == 1 else image)[np.newaxis]
-        self.layout, self.stack = layout, Stack(pixels, None, layout.white, layout.n_bands)
+        self.layout = layout
         return self
 
     def open(self, reading_key: bytes) -> None:
@@ -155,6 +163,8 @@ class Source:
 
     def load(self) -> Stack:
         """Read and prepare an open image, and note its ``stack`` and its ``layout``."""
+        if self._seed is not None:
+            return load_alike([self])
         if self.stack is None:
             if self._is_costly:
                 self.stack = CACHE.fetch(Shelf.PIXELS, self.key, self._prepare)
@@ -226,6 +236,14 @@ class Source:
 
     def _prepare(self) -> Stack:
         return _finished(self._raster or self.read(), self.reading, self.view)
+
+
+def load_alike(sources: list[Source]) -> Stack:
+    """Read open images of one layout, and join them."""
+    layout, patches = sources[0].layout, [each.image for each in sources if each._seed is not None]
+    if layout is None or len(patches) < len(sources):
+        return join([source.load() for source in sources])
+    return Stack(join_arrays(patches, layout.dtype), None, layout.white, layout.n_bands)
 
 
 def read_raster(image: object, reading: Reading) -> Raster:

@@ -194,8 +194,8 @@ def _run_chunk(
     job: Job, reading: Reading, waits: bool, keep: bool, sources: list[Source]
 ) -> tuple[Found, dict[int, Fault], list[int], int]:
     """Return the results, the faults, the places that were put off, and how many were done."""
-    is_patches = not any(each.file or each.nbytes > _PATCH_BYTES for each in sources)
-    store = None if is_patches and not CACHE.settings.folder else CACHE.store
+    is_patches = sources[0].file is None and sources[0].nbytes <= _PATCH_BYTES
+    store = None if is_patches and not CACHE.settings.folder else CACHE.store()
     chunk, reading_key = Chunk([], reading.keeps_bands), reading.key()
     for source in sources:
         try:

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skfractal._kernels.brightness import has_colour
 from skfractal._kernels.stack import Stack, frozen
@@ -44,9 +45,18 @@ def stack_of_one(image: np.ndarray, ndim: int) -> Stack:
 def join(stacks: list[Stack]) -> Stack:
     """Join images of one layout, each of which is a stack of one."""
     first = stacks[0]
-    pixels = _joined([stack.pixels for stack in stacks])
-    masks = [] if first.visible is None else [stack.visible for stack in stacks]
-    return Stack(pixels, _joined(masks) if masks else None, first.white, first.n_bands)
+    if len(stacks) == 1:
+        return first
+    pixels = join_arrays([stack.pixels[0] for stack in stacks], first.pixels.dtype)
+    masks = [stack.visible[0] for stack in stacks if stack.visible is not None]
+    return Stack(pixels, join_arrays(masks, "u1") if masks else None, first.white, first.n_bands)
+
+
+def join_arrays(arrays: list, dtype: DTypeLike) -> np.ndarray:
+    """Stack C-ordered arrays of one shape, read-only, far faster than ``np.stack``."""
+    if len(arrays) == 1:
+        return frozen(arrays[0].view(dtype)[np.newaxis])
+    return np.frombuffer(b"".join(arrays), dtype).reshape(len(arrays), *arrays[0].shape)
 
 
 def layout_of(stack: Stack) -> Layout:
@@ -83,13 +93,6 @@ def check_finite(values: np.ndarray) -> None:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         cause = "NaN" if np.isnan(values).any() else "infinity"
         raise ValueError(f"it contains {cause}; np.ma.masked_invalid(image) leaves such pixels out")
-
-
-def _joined(arrays: list) -> np.ndarray:
-    if len(arrays) == 1:
-        return frozen(arrays[0])
-    joined = np.frombuffer(b"".join(arrays), arrays[0].dtype)  # far faster than np.concatenate
-    return joined.reshape(len(arrays), *arrays[0].shape[1:])
 
 
 def _visible_side(visible: np.ndarray) -> int:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from enum import IntEnum
 from functools import lru_cache
 from hashlib import sha256
-from multiprocessing import current_process, parent_process
+from multiprocessing import active_children, current_process, parent_process
 from pathlib import Path
 from random import Random
 from shutil import rmtree
@@ -40,7 +40,7 @@ _MOST_WITHOUT_A_FIT, _LATEST_CALLS = 2**25, 2
 _SCORING_CALLS = 16  # so soon after a fit, a worker is in a search and not serving requests
 _OVERHEAD = 400  # bytes, for a key and its places in the tables, or for an array's header
 _RESERVED_SHARES = 0.0, 0.375, 0.625  # of each shelf
-_FILE_NAME = "skfractal.cache"
+_CHOOSE = Random(0).choice  # not from the user's own random numbers
 _LOCK = lock_that_survives_fork()
 
 
@@ -71,10 +71,6 @@ class Cache:
     least recently used would always drop just the one that is needed next.
     """
 
-    store: Store | None = None
-    """Where the current call looks for what other processes have measured."""
-    adds_to_store = False
-
     def __init__(self, settings: Settings) -> None:
         self._followed, self._n_calls_since_fit, self._n_calls = settings, _SCORING_CALLS, 0
         self._restart(settings)
@@ -82,9 +78,7 @@ class Cache:
     def _restart(self, settings: Settings) -> None:
         with _LOCK:
             self.settings, self.size = settings, settings.size
-            self._shelves: list[RRCache] = [
-                RRCache(self.size, Random(0).choice, _size_of) for _ in Shelf
-            ]
+            self._shelves: list[RRCache] = [RRCache(self.size, _CHOOSE, _size_of) for _ in Shelf]
             self._since_fit: deque[tuple[int, Shelf, list[Hashable], float]] = deque()
             self._n_bytes_since_fit = 0.0
 
@@ -95,6 +89,10 @@ class Cache:
     @property
     def is_in_search(self) -> bool:
         return self._n_calls_since_fit < _SCORING_CALLS
+
+    @property
+    def adds_to_store(self) -> bool:
+        return self._owner != os.getpid() or self.settings.folder is not None
 
     def get(self, shelf: Shelf, keys: Iterable[Hashable]) -> list[Any]:
         """Return the entry of each key, or None."""
@@ -127,13 +125,11 @@ class Cache:
             with suppress(OSError, ValueError, TypeError):
                 private_status(folder := _temporary_folder(parent.pid))
                 self.follow(Settings(*json.loads((folder / "settings.json").read_bytes())))
-        owner = self.settings.author or (parent or current_process()).pid
-        if is_worker := owner != os.getpid():
+        self._owner = self.settings.author or (parent.pid if parent else os.getpid())
+        if self._owner != os.getpid():
             self.size = min(self.size, _MOST_IN_A_WORKER)
-        self._n_calls_since_fit = 0 if fits else self._n_calls_since_fit + 1
-        self.adds_to_store = is_worker or self.settings.folder is not None
-        self.store = self._find_store(owner)
         with _LOCK:
+            self._n_calls_since_fit = 0 if fits else self._n_calls_since_fit + 1
             if fits:
                 self._since_fit, self._n_bytes_since_fit = deque(), 0.0
             elif self._since_fit:  # only calls that add something are counted
@@ -147,16 +143,16 @@ class Cache:
                 for key in keys:
                     self._shelves[shelf].pop(key, None)
 
-    def _find_store(self, owner: int | None) -> Store | None:
-        size, folder, _, generation = self.settings
+    def store(self) -> Store | None:
+        """Return where to look for what other processes have measured."""
+        size, folder, *_ = self.settings
         if size and folder is not None:
-            return _store_at(Path(folder, _FILE_NAME), size)
-        if size and self.is_in_search:
-            with suppress(OSError):  # there is no temporary folder
-                path = _temporary_folder(owner) / f"{generation}.cache"
-                if self.adds_to_store or path.exists():
-                    _make_private(path.parent)
-                    return _store_at(path, size)
+            return _store_in(folder, size)
+        with suppress(OSError):  # there is no temporary folder
+            if size and self.is_in_search:
+                path = _temporary_folder(self._owner)
+                if self._owner != os.getpid() or path.exists():
+                    return _store_in(_make_private(path), size)
         return None
 
     def follow(self, settings: Settings) -> None:
@@ -171,8 +167,8 @@ class Cache:
         self._restart(self.settings._replace(**changes, author=os.getpid(), generation=uuid4().hex))
         with suppress(OSError):
             rmtree(folder := _temporary_folder(os.getpid()), ignore_errors=True)
-            _make_private(folder)
-            (folder / "settings.json").write_text(json.dumps(self.settings))
+            if changes or active_children():
+                (_make_private(folder) / "settings.json").write_text(json.dumps(self.settings))
 
 
 def _size_of(entry: object) -> int:
@@ -184,15 +180,22 @@ def _size_of(entry: object) -> int:
     return sum(array.nbytes + _OVERHEAD for array in arrays + masks) + 4 * _OVERHEAD
 
 
+@lru_cache(maxsize=4)
 def _temporary_folder(pid: int | None) -> Path:
     """Name a program's folder. Only its own workers inherit the random key that goes into it."""
     digest = sha256(b"skfractal" + current_process().authkey).hexdigest()[:16]
     return Path(gettempdir(), f"skfractal-cache-{pid}-{digest}")
 
 
-def _make_private(folder: Path) -> None:
+def _make_private(folder: Path) -> Path:
     folder.mkdir(0o700, exist_ok=True)
     private_status(folder)
+    return folder
+
+
+@lru_cache(maxsize=1)
+def _store_in(folder: str | Path, size: int) -> Store:
+    return Store(Path(folder, "skfractal.cache"), size)
 
 
 @atexit.register
@@ -213,7 +216,6 @@ def _sweep() -> None:
                     rmtree(folder)
 
 
-_store_at = lru_cache(maxsize=1)(Store)
 CACHE = Cache(
     Settings(
         int(os.environ.get("SKFRACTAL_CACHE_SIZE", DEFAULT_SIZE)),
@@ -279,6 +281,6 @@ def set_cache_folder(folder: str | os.PathLike[str] | None) -> None:
     os.environ["SKFRACTAL_CACHE_FOLDER"] = path or ""
     if path is not None:
         try:
-            Store(Path(path, _FILE_NAME), CACHE.size).create()
+            _store_in(path, CACHE.size).create()
         except OSError as error:
             warnings.warn(f"Measurements cannot be kept in {path}: {error}", stacklevel=2)

@@ -128,7 +128,7 @@ def test_what_workers_share_is_private_and_goes_when_it_is_cleared():
 
 
 def test_a_killed_programs_folder_is_swept_up_by_the_next_and_a_living_ones_is_not(tmp_path):
-    program = [sys.executable, "-c", "import skfractal; skfractal.clear_cache(); input('\\n')"]
+    program = [sys.executable, "-c", "import skfractal; skfractal.set_cache_size(1); input('\\n')"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(
         program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
