@@ -127,7 +127,7 @@ class Source:
             return None
         self = object.__new__(cls)
         self.index, self.image, self.nbytes, self._seed = index, image, image.nbytes, seed
-        self.layout = layout
+        self.layout, self.reading = layout, reading
         return self
 
     def open(self, reading_key: bytes) -> None:
