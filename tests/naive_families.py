@@ -29,7 +29,7 @@ def block_percentiles(values, counts):
     )
 
 
-def moments(image, n_octaves):
+def averages(image, n_octaves):
     octaves, found = list(scan_octaves(image, n_octaves)), {}
     slopes = np.array([means[0] for means, *_ in octaves])
     contrasts = np.log(slopes / slopes.mean() + 1e-4)

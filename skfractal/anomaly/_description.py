@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from skfractal._kernels.brightness import brightness
 from skfractal._kernels.stack import Stack, frozen
-from skfractal._kernels.texture.measures import CELL_MEASURES, cell_means
-from skfractal._kernels.texture.regions import Cells
+from skfractal._kernels.texture.pixel_maps import CELL_MEASURES, cell_means
+from skfractal._kernels.texture.pooling import Rectangles
 
 STEP = 8
 """The distance between cells, in pixels. A cell is two steps wide."""
@@ -95,9 +95,9 @@ def on_pixels(
 
 
 @lru_cache(maxsize=32)
-def _grid(shape: tuple[int, int]) -> Cells:
+def _grid(shape: tuple[int, int]) -> Rectangles:
     tops, lefts = (_BORDER + np.arange(0, max(side - STEP, 1), STEP) for side in shape)
-    return Cells(tops, lefts, (2 * STEP, 2 * STEP))
+    return Rectangles(tops, lefts, (2 * STEP, 2 * STEP))
 
 
 def _mirrored_into_gaps(pixels: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -134,7 +134,7 @@ def _strengths(means: np.ndarray, slopes: np.ndarray, contrast: float) -> np.nda
     return np.log(strengths, out=strengths)
 
 
-def _colour(pixels: np.ndarray, grey: np.ndarray, grid: Cells, contrast: float) -> np.ndarray:
+def _colour(pixels: np.ndarray, grey: np.ndarray, grid: Rectangles, contrast: float) -> np.ndarray:
     """Return how far each band is from grey, and how that varies."""
     tints = Stack(frozen(np.moveaxis(pixels, -1, 0) - grey))
     means = cell_means(tints, [_COLOUR_OCTAVE], grid)[:, 0]

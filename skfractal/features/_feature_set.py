@@ -11,11 +11,11 @@ import numpy as np
 from skfractal._images.measuring import Measurement, Piece, Scan
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack, refuse
-from skfractal._kernels.texture import colour, moments, structure
+from skfractal._kernels.texture import averages, colour, structure
 from skfractal._kernels.texture.blocks import Name
-from skfractal._kernels.texture.regions import Cells
-from skfractal._kernels.texture.scan import Mended, Settings, scan_images
-from skfractal._kernels.texture.surfaces import Stretch, check_room, side_needed
+from skfractal._kernels.texture.octaves import Stretch, check_room, side_needed
+from skfractal._kernels.texture.pooling import Rectangles
+from skfractal._kernels.texture.scan import Mended, ScanSettings, scan_images
 from skfractal._kernels.tones import Tones
 from skfractal.features._brightness_scale import BrightnessScale, data_ranges, ranges_of, tone_rows
 
@@ -49,7 +49,7 @@ def catalogue(octaves: tuple[int, ...], measures: tuple[str, ...], n_bands: int)
 
     coloured = _colour_octaves(octaves, n_bands)
     return [
-        *of_family("moments", {k: moments.names(k, octaves, measures) for k in octaves}),
+        *of_family("averages", {k: averages.names(k, octaves, measures) for k in octaves}),
         Column("tone", ("tone",), None, "brightness", 0),
         Column("contrast", ("contrast",), None, "brightness", 1),
         *of_family("structure", {k: structure.names(k) for k in octaves}),
@@ -81,7 +81,7 @@ class FeatureSet(NamedTuple):
     def measurement(self) -> Measurement:
         return Measurement(_image_rows, (self,), _plan)
 
-    def region_rows(self, stack: Stack, regions: Cells) -> Iterator[np.ndarray]:
+    def region_rows(self, stack: Stack, regions: Rectangles) -> Iterator[np.ndarray]:
         """Yield (top, left, column) for one image, a strip of the grid at a time."""
         octaves = sorted({*self.octaves, *_colour_octaves(self.octaves, self.n_bands)})
         settings, scale = _settings(self, octaves), self.white
@@ -110,9 +110,9 @@ def _places(features: FeatureSet) -> dict[str, np.ndarray]:
     return {family: np.array([column.place for column in own]) for family, own in families}
 
 
-def _settings(features: FeatureSet, octaves: list[int]) -> Settings:
+def _settings(features: FeatureSet, octaves: list[int]) -> ScanSettings:
     extended = "structure" in _places(features)
-    return Settings(tuple(octaves), features.repair, extended, features.n_bands)
+    return ScanSettings(tuple(octaves), features.repair, extended, features.n_bands)
 
 
 def _plan(shape: tuple[int, ...], features: FeatureSet) -> list[Scan]:
@@ -144,16 +144,16 @@ def _rows(
     features: FeatureSet, sums: np.ndarray, scanned: Sequence[int], stretch: Stretch, white: White
 ) -> np.ndarray:
     """Turn (entry, octave, item) into rows, which hold NaN where too little is visible."""
-    places, octaves, first = _places(features), features.octaves, moments.N_SUMS
+    places, octaves, first = _places(features), features.octaves, averages.N_SUMS
     own = sums if len(scanned) == len(octaves) else sums[:, [*map(scanned.index, octaves)]]
-    values = {"moments": moments.values(own, octaves, features.measures)}
+    values = {"averages": averages.values(own, octaves, features.measures)}
     if white is not None:
-        tone, slopes = moments.tone_and_slopes(own)
-        contrasts = np.log(slopes * (stretch.unit / white * 255) + moments.LEAST_CONTRAST)
+        tone, slopes = averages.tone_and_slopes(own)
+        contrasts = np.log(slopes * (stretch.unit / white * 255) + averages.LEAST_CONTRAST)
         tone = (stretch.low + stretch.unit * tone) / white
         values["brightness"] = np.array([tone, contrasts.mean(axis=0)])
         if features.absolute_contrast:
-            np.copyto(values["moments"][0], contrasts, where=~np.isnan(values["moments"][0]))
+            np.copyto(values["averages"][0], contrasts, where=~np.isnan(values["averages"][0]))
     with np.errstate(invalid="ignore", divide="ignore"):  # where nothing is visible
         if "structure" in places:
             values["structure"] = structure.values(own[first : first + structure.N_ENTRIES])

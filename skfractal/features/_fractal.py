@@ -12,9 +12,9 @@ from skfractal._images.measuring import Measurement
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.blocks import MEASURES
 from skfractal._kernels.texture.colour import DEAD_ZONE, has_visible_colour
-from skfractal._kernels.texture.regions import Cells, Windows
-from skfractal._kernels.texture.scan import Mended, Settings
-from skfractal._kernels.texture.surfaces import check_room, pixel_size, side_needed
+from skfractal._kernels.texture.octaves import check_room, pixel_size, side_needed
+from skfractal._kernels.texture.pooling import Rectangles, Windows
+from skfractal._kernels.texture.scan import Mended, ScanSettings
 from skfractal._kernels.tones import Tones
 from skfractal._parameters import as_numbers, check_choice, check_number
 from skfractal.features._base import FeatureExtractor, changed_copy, with_base_parameters
@@ -171,7 +171,7 @@ class FractalFeatures(FeatureExtractor):
         smaller.columns_ = tuple(column.name for column in smaller.describe_columns())
         return smaller
 
-    def region_rows(self, stack: Stack, regions: Cells) -> Iterator[np.ndarray]:
+    def region_rows(self, stack: Stack, regions: Rectangles) -> Iterator[np.ndarray]:
         """Yield the rows of a grid of regions in one image, for this package's maps.
 
         Each result is (top, left, column) for a few more rows of the grid. A region in which too
@@ -184,7 +184,7 @@ class FractalFeatures(FeatureExtractor):
     def hot_pixel_shares(self, stack: Stack) -> np.ndarray:
         """Return how far each pixel is mended: up to 1 if it is hot, and down to −1 if dead."""
         repair = getattr(self, "_repair", _REPAIRS[self.hot_pixels])
-        hot = Mended(stack, Settings((0,), repair)).hot
+        hot = Mended(stack, ScanSettings((0,), repair)).hot
         shares = np.zeros((len(stack.pixels), *stack.shape))
         shares[hot.places] = hot.shares
         return shares

@@ -10,7 +10,7 @@ from skfractal._images.faults import ImageError
 from skfractal._images.margins import with_margin_hidden
 from skfractal._images.picture import ImageLike
 from skfractal._images.reading import Reading
-from skfractal._kernels.texture.regions import Outside
+from skfractal._kernels.texture.pooling import Outside
 from skfractal._parameters import Sides, as_shape
 from skfractal._raster import Raster
 from skfractal.features._base import FeatureExtractor

@@ -11,8 +11,8 @@ from skfractal._images.estimator import images_of, reading_of
 from skfractal._images.pixel_sizes import TOLERANCE
 from skfractal._images.runner import Job, Runner
 from skfractal._kernels.stack import Stack
-from skfractal._kernels.texture.measures import CELL_MEASURES, cell_means
-from skfractal._kernels.texture.regions import Cells
+from skfractal._kernels.texture.pixel_maps import CELL_MEASURES, cell_means
+from skfractal._kernels.texture.pooling import Rectangles
 from skfractal.features._base import FeatureExtractor
 from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection._response import as_outputs, check_explainable, targets_of
@@ -161,7 +161,7 @@ def _log_strengths(source: Parts, X: Images, wanted: np.ndarray) -> np.ndarray:
     extractor = source.extractor
 
     def strengths(stack: Stack) -> np.ndarray:
-        means = cell_means(stack, extractor.octaves_.tolist(), Cells([0], [0], stack.shape))
+        means = cell_means(stack, extractor.octaves_.tolist(), Rectangles([0], [0], stack.shape))
         return np.sqrt(means[0, :, :, 0, 0][:, _SQUARES])
 
     images = images_of(extractor, run(source.before, X))

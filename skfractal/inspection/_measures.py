@@ -6,7 +6,7 @@ from sklearn.utils import Bunch
 
 from skfractal._images.margins import with_margin_hidden
 from skfractal._images.picture import ImageLike
-from skfractal._kernels.texture.measures import measure_maps
+from skfractal._kernels.texture.pixel_maps import measure_maps
 from skfractal._parameters import check_number
 from skfractal.features._fractal import MAX_OCTAVES, FractalFeatures
 from skfractal.inspection._windows import prepare_in_place, read_for

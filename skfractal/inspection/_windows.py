@@ -17,7 +17,7 @@ from skfractal._images.picture import ImageLike, Picture, is_file
 from skfractal._images.reading import Reading, prepare, read_raster
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack
-from skfractal._kernels.texture.regions import Windows
+from skfractal._kernels.texture.pooling import Windows
 from skfractal._parameters import Sides, as_shape
 from skfractal._raster import Raster, in_any_band
 from skfractal.features._base import FeatureExtractor, changed_copy, measure_leniently

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from skfractal import FractalClassifier, FractalFeatures, clear_cache
 from skfractal._images.stacking import stack_of_one
-from skfractal._kernels.texture import regions
+from skfractal._kernels.texture import pooling
 
 
 def texture(seed, shape=(64, 64), n_bands=3, dtype=np.uint8):
@@ -192,7 +192,7 @@ def test_windows_match_cut_out_images():
     tops, lefts = np.array([0, 16, 48]), np.array([0, 8, 64, 112])
     cut = [image[top : top + 64, left : left + 64] for top in tops for left in lefts]
     extractor = FractalFeatures(extended=True).fit(cut)
-    (found,) = extractor.region_rows(stack_of_one(image, 2), regions.Windows(tops, lefts, (64, 64)))
+    (found,) = extractor.region_rows(stack_of_one(image, 2), pooling.Windows(tops, lefts, (64, 64)))
     assert_allclose(
         found.reshape(len(cut), -1)[:, 266:], extractor.transform(cut)[:, 266:], atol=0.02
     )

@@ -5,13 +5,13 @@ from scipy.ndimage import gaussian_filter
 
 from skfractal import FractalFeatures
 from skfractal._images.stacking import stack_of_one
-from skfractal._kernels.texture import regions
+from skfractal._kernels.texture import pooling
 
 IMAGE = np.tanh(8 * gaussian_filter(np.random.default_rng(0).normal(size=(150, 211)), 1.5))
 
 
 def window_rows(extractor, image, window, tops, lefts):
-    windows = regions.Windows(np.int32(tops), np.int32(lefts), window)
+    windows = pooling.Windows(np.int32(tops), np.int32(lefts), window)
     return np.concatenate([*extractor.region_rows(stack_of_one(image, 2), windows)])
 
 
@@ -45,8 +45,8 @@ def test_strips_and_tiles_leave_no_seam(monkeypatch):
     image = np.ma.masked_greater(IMAGE, 0.99)
     given = FractalFeatures(octaves=3).fit([image]), image, (48, 48), range(0, 102, 5), range(163)
     whole = window_rows(*given)
-    monkeypatch.setattr(regions, "_WINDOWS_IN_A_STRIP", 700)
-    monkeypatch.setattr(regions, "_MOST_ALONG_A_TILE", 30)
+    monkeypatch.setattr(pooling, "_WINDOWS_IN_A_STRIP", 700)
+    monkeypatch.setattr(pooling, "_MOST_ALONG_A_TILE", 30)
     assert_allclose(window_rows(*given), whole, atol=1e-4)
 
 

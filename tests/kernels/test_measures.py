@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skfractal._images.stacking import stack_of_one
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.blocks import FLOOR, SHAPES
-from skfractal._kernels.texture.measures import CELL_MEASURES, cell_means, measure_maps
-from skfractal._kernels.texture.regions import Cells
+from skfractal._kernels.texture.pixel_maps import CELL_MEASURES, cell_means, measure_maps
+from skfractal._kernels.texture.pooling import Rectangles
 
 Y, X = np.mgrid[-10:10, -10:10].astype(np.float32)
 
@@ -60,12 +60,12 @@ def test_a_dark_line_shows_in_the_coarse_map_of_dark_ridges():
 
 def test_cells_have_the_means_of_their_pixels():
     images = 50 + 9 * np.random.default_rng(0).normal(size=(2, 60, 76))
-    found = cell_means(Stack(images), [0, 3], Cells([0, 10], [2, 18, 70], (16, 8)))
+    found = cell_means(Stack(images), [0, 3], Rectangles([0, 10], [2, 18, 70], (16, 8)))
     assert found.shape == (2, 2, len(CELL_MEASURES), 2, 3)
     maps = measure_maps(Stack(images), 0) | {"tone": images}
     maps |= {"absolute_relief": abs(maps["relief"]), "dark_spot_squared": maps["dark_spot"] ** 2}
     for name, values in maps.items():
-        # Cells on the border are moved inside the margin of two pixels.
+        # Rectangles on the border are moved inside the margin of two pixels.
         means = [
             [values[:, y : y + 16, x : x + 8].mean((1, 2)) for x in (2, 18, 66)] for y in (2, 10)
         ]

@@ -1,5 +1,5 @@
-"""Moved to ``_kernels.texture.surfaces``."""
+"""Moved to ``_kernels.texture.octaves``."""
 
-from skfractal._kernels.texture.surfaces import side_needed
+from skfractal._kernels.texture.octaves import side_needed
 
 __all__ = ["side_needed"]

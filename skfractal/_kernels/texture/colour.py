@@ -16,8 +16,8 @@ from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture import blocks
 from skfractal._kernels.texture.blocks import BLOCK, FLAT, dot, pixels_of, total
 from skfractal._kernels.texture.matrix_log import diagonals, log_matrices
-from skfractal._kernels.texture.regions import QUANTILES, Cells, Pooled, lower_triangle
-from skfractal._kernels.texture.surfaces import Level, Stretch, new_surface
+from skfractal._kernels.texture.octaves import Level, Stretch, new_surface
+from skfractal._kernels.texture.pooling import QUANTILES, Pooled, Rectangles, lower_triangle
 from skfractal._runtime.lanes import Array, Integer, lane_kernel, loop, scratch
 
 # Floors that keep each logarithm finite, and tame, where an image has little or no colour.
@@ -79,7 +79,7 @@ def components(stack: Stack, stretch: Stretch, n_bands: int) -> np.ndarray:
     return surfaces
 
 
-def measure(levels: dict[int, Level], regions: Cells, n_bands: int) -> Iterator[Pooled]:
+def measure(levels: dict[int, Level], regions: Rectangles, n_bands: int) -> Iterator[Pooled]:
     """Yield for each octave the sums of ``_add_products``, and the means of its blocks."""
     count = min(n_bands, MOST_COMPONENTS)
     n_sums = 1 + 2 * count + _N_PRODUCTS * count * (count + 1) // 2

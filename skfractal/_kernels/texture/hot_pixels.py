@@ -6,7 +6,7 @@ import numpy as np
 
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.blocks import BLOCK, MARGIN
-from skfractal._kernels.texture.surfaces import Level
+from skfractal._kernels.texture.octaves import Level
 from skfractal._kernels.two_tones import clean_shapes
 
 Ramp = tuple[float, float]

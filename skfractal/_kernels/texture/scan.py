@@ -8,16 +8,16 @@ import numpy as np
 from skfractal._kernels.brightness import weigh_8_bit_rgb
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack, frozen
-from skfractal._kernels.texture import colour, hot_pixels, moments, structure, surfaces
+from skfractal._kernels.texture import averages, colour, hot_pixels, structure
 from skfractal._kernels.texture.blocks import BLOCK
-from skfractal._kernels.texture.regions import WHOLE, Cells, Part, Pooled, Tile, joined
-from skfractal._kernels.texture.surfaces import Level, Stretch
+from skfractal._kernels.texture.octaves import Level, Stretch, levels, new_surface, pixel_size
+from skfractal._kernels.texture.pooling import WHOLE, Part, Pooled, Rectangles, WholeTile, joined
 
 _PIXELS_AT_A_TIME = 2**18
 _LEAST_PIXELS_TO_CROP = 2**16  # below this, measuring masked images together saves more
 
 
-class Settings(NamedTuple):
+class ScanSettings(NamedTuple):
     """What to measure."""
 
     octaves: tuple[int, ...]
@@ -29,13 +29,13 @@ class Settings(NamedTuple):
     @property
     def block(self) -> int:
         """The side in pixels of the coarsest blocks. Those of colour are at least octave 2's."""
-        return BLOCK * surfaces.pixel_size(max(self.octaves[-1], 2))
+        return BLOCK * pixel_size(max(self.octaves[-1], 2))
 
 
 class Mended:
     """Images with their hot pixels found, from which any part can be measured."""
 
-    def __init__(self, stack: Stack, settings: Settings) -> None:
+    def __init__(self, stack: Stack, settings: ScanSettings) -> None:
         self._settings, self._grey = settings, _brightness(stack)
         if settings.n_bands > 1 and stack.n_bands not in (1, settings.n_bands):
             usual = f"where the training images have {settings.n_bands}"
@@ -52,18 +52,18 @@ class Mended:
     def levels(self, part: Part = WHOLE) -> tuple[dict[int, Level], hot_pixels.HotPixels]:
         """Return the brightness of a part at each octave, and the hot pixels in it."""
         grey, hot = _cut(self._grey, slice(None), *part), self.hot.within(*part)
-        surface = surfaces.new_surface(*grey.pixels.shape)
+        surface = new_surface(*grey.pixels.shape)
         inside = self.stretch.apply(grey.pixels, surface[..., : grey.shape[1]])
         if grey.visible is not None:
             np.copyto(inside, np.nan, where=grey.visible == 0)
         low, unit = (each[hot.places[0]] for each in self.stretch)
         inside[hot.places] = (hot.values - low) / unit
-        return surfaces.levels(surface, 1, grey, [*self._settings.octaves]), hot
+        return levels(surface, 1, grey, [*self._settings.octaves]), hot
 
-    def sums(self, tiles: Sequence[tuple[Part, Cells]]) -> np.ndarray:
+    def sums(self, tiles: Sequence[tuple[Part, Rectangles]]) -> np.ndarray:
         """Return (entry, octave, item) for some regions, or for tiles that add up to one.
 
-        The entries are those of ``moments``, of ``structure`` and of ``colour``, where asked for.
+        The entries are those of ``averages``, of ``structure`` and of ``colour``, where asked for.
         """
         octaves = self._settings.octaves
         entries: dict[int, list[np.ndarray]] = {octave: [] for octave in octaves}
@@ -76,21 +76,21 @@ class Mended:
             np.concatenate(parts, out=table[: sum(map(len, parts)), index])
         return table
 
-    def _measure(self, part: Part, regions: Cells) -> Iterator[tuple[int, Pooled]]:
+    def _measure(self, part: Part, regions: Rectangles) -> Iterator[tuple[int, Pooled]]:
         octaves, _, extended, n_bands = self._settings
         grey, hot = self.levels(part)
-        yield from zip(octaves, moments.measure(grey, regions, hot), strict=True)
+        yield from zip(octaves, averages.measure(grey, regions, hot), strict=True)
         if extended:
             yield from zip(octaves, structure.measure(grey, regions), strict=True)
         if n_bands > 1:
             bands = _cut(self._bands, slice(None), *part)
             components = colour.components(bands, self._band_stretch, n_bands)
             coloured = [octave for octave in octaves if octave >= colour.FIRST_OCTAVE]
-            halved = surfaces.levels(components, 2, bands, coloured)
+            halved = levels(components, 2, bands, coloured)
             yield from zip(coloured, colour.measure(halved, regions, n_bands), strict=True)
 
 
-def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray]]:
+def scan_images(stack: Stack, settings: ScanSettings) -> Iterator[tuple[np.ndarray]]:
     """Yield for each image its Stretch, followed by its flattened sums.
 
     Small images are measured many at a time, and large ones tile by tile.
@@ -102,7 +102,7 @@ def scan_images(stack: Stack, settings: Settings) -> Iterator[tuple[np.ndarray]]
         if crops and images.visible is not None:
             images = _cut(images, slice(None), *_visible_part(images.visible, settings.block))
         mended = Mended(images, settings)
-        sums = mended.sums(Tile.covering(images.shape, settings.block))
+        sums = mended.sums(WholeTile.covering(images.shape, settings.block))
         yield from zip(np.vstack([*mended.stretch, sums.reshape(-1, sums.shape[-1])]).T)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from skfractal._kernels.texture import blocks
 from skfractal._kernels.texture.blocks import BLOCK, FLAT, N_SHAPES, SHAPES, Block
-from skfractal._kernels.texture.regions import QUANTILES, Cells, Pooled
-from skfractal._kernels.texture.surfaces import Level, box_sides, large_sides
+from skfractal._kernels.texture.octaves import Level, box_sides, large_sides
+from skfractal._kernels.texture.pooling import QUANTILES, Pooled, Rectangles
 from skfractal._runtime.lanes import Array, Integer, Lanes, lane_kernel, scratch
 
 # Floors that keep each logarithm finite, and tame.
@@ -37,7 +37,7 @@ N_ENTRIES = BETWEEN + 1 + len(QUANTILES)
 _NO_PEAK = -2.0  # surfaces lie between 0 and 1
 
 
-def measure(levels: dict[int, Level], regions: Cells) -> Iterator[Pooled]:
+def measure(levels: dict[int, Level], regions: Rectangles) -> Iterator[Pooled]:
     """Yield what makes up the N_ENTRIES entries of each octave."""
     for octave, level in levels.items():
         pool, sides = regions.pool(level), large_sides(octave)

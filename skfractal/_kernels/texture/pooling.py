@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import MAX_PIXELS
 from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS
-from skfractal._kernels.texture.surfaces import Level, n_blocks
+from skfractal._kernels.texture.octaves import Level, n_blocks
 from skfractal._runtime.lanes import LANES
 
 QUANTILES = np.array([0.02, 0.15, 0.5, 0.85, 0.98])
@@ -38,7 +38,7 @@ Part = tuple[slice, slice]
 WHOLE = slice(0, MAX_PIXELS), slice(0, MAX_PIXELS)
 
 
-class Cells:
+class Rectangles:
     """A grid of rectangles, in pixels. A block that lies partly in one counts by that share.
 
     They may be smaller than a block. Those on the border, which is not measured, are moved inwards.
@@ -73,11 +73,11 @@ class Cells:
         return ((starts + side).clip(0, length) - starts.clip(0, length)) / side
 
 
-class Outside(Cells):
+class Outside(Rectangles):
     """All but each rectangle in turn. They may lie between pixels, or off the image."""
 
 
-class Windows(Cells):
+class Windows(Rectangles):
     """Each has as many blocks as it would if cut out, and the nearest. Corners are in order."""
 
     def strips(self, block: int) -> Iterator[list[tuple[Part, Self]]]:
@@ -106,7 +106,7 @@ class Windows(Cells):
         return (rows, columns), cls(tops - rows.start, lefts - columns.start, shape)
 
 
-class Tile(Windows):
+class WholeTile(Windows):
     """All the boxes that start in one rectangle. The tiles of an image add up to the whole."""
 
     @classmethod
@@ -126,9 +126,9 @@ class Tile(Windows):
 class Pool:
     """Adds up the blocks of one level over each of a grid of regions."""
 
-    def __init__(self, regions: Cells, counts: tuple[int, int], size: int) -> None:
+    def __init__(self, regions: Rectangles, counts: tuple[int, int], size: int) -> None:
         self._regions, self._counts, self._size = regions, counts, size
-        self._is_outside, self._is_tile = isinstance(regions, Outside), isinstance(regions, Tile)
+        self._is_outside, self._is_tile = type(regions) is Outside, type(regions) is WholeTile
         self._shares, self._slots = cache(self._find_shares), cache(self._find_slots)
 
     def sum(

@@ -8,9 +8,9 @@ from numpy.testing import assert_array_equal
 
 from skfractal import FractalFeatures
 from skfractal._images.stacking import stack_of_one
-from skfractal._kernels.texture import regions
-from skfractal._kernels.texture.scan import Settings, scan_images
-from skfractal._kernels.texture.surfaces import side_needed
+from skfractal._kernels.texture import pooling
+from skfractal._kernels.texture.octaves import side_needed
+from skfractal._kernels.texture.scan import ScanSettings, scan_images
 
 
 def rough_image(shape, seed, hidden_share):
@@ -30,16 +30,16 @@ def named(image, **parameters):
 
 def assert_matches_the_definition(image, n_octaves):
     found = named(image, octaves=n_octaves, directional=True, hot_pixels="keep")
-    assert found == pytest.approx(naive_families.moments(image, n_octaves), abs=1e-4)
+    assert found == pytest.approx(naive_families.averages(image, n_octaves), abs=1e-4)
 
 
 @pytest.fixture
 def small_tiles(monkeypatch, cold_cache):
-    monkeypatch.setattr(regions, "_TILE_SIDE", 1)
-    monkeypatch.setattr(regions, "_BLOCKS_IN_A_SLOT", 100)
-    regions.Tile.covering.cache_clear()
+    monkeypatch.setattr(pooling, "_TILE_SIDE", 1)
+    monkeypatch.setattr(pooling, "_BLOCKS_IN_A_SLOT", 100)
+    pooling.WholeTile.covering.cache_clear()
     yield
-    regions.Tile.covering.cache_clear()
+    pooling.WholeTile.covering.cache_clear()
 
 
 @settings(max_examples=20)
@@ -55,7 +55,7 @@ def test_small_images_match_the_definition(shape, seed, hidden_share):
 @pytest.mark.parametrize("hidden_share", [0, 0.1])
 @pytest.mark.parametrize(("shape", "n_octaves"), [((531, 101), 5), ((99, 543), 5), ((141, 135), 3)])
 def test_tiles_leave_no_seam(shape, n_octaves, hidden_share, small_tiles):
-    assert len(regions.Tile.covering(shape, Settings((n_octaves - 1,), None).block)) > 1
+    assert len(pooling.WholeTile.covering(shape, ScanSettings((n_octaves - 1,), None).block)) > 1
     assert_matches_the_definition(rough_image(shape, 0, hidden_share), n_octaves)
 
 
@@ -77,7 +77,9 @@ def test_leaving_out_hidden_surroundings_changes_nothing(region):
 
 def test_an_octave_is_not_compared_with_one_further_away():
     stack = stack_of_one(rough_image((100, 100), 0, 0.2), 2)
-    alone, after_a_gap = (next(scan_images(stack, Settings(o, None)))[0] for o in ((3,), (1, 3)))
+    alone, after_a_gap = (
+        next(scan_images(stack, ScanSettings(o, None)))[0] for o in ((3,), (1, 3))
+    )
     assert_array_equal(after_a_gap[3::2], alone[2:])
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture import blocks
 from skfractal._kernels.texture.blocks import BLOCK, FINER, MARGIN, MEASURES, RELIEF, WEIGHT
-from skfractal._kernels.texture.regions import Cells
-from skfractal._kernels.texture.scan import Mended, Settings
-from skfractal._kernels.texture.surfaces import Level, check_room
+from skfractal._kernels.texture.octaves import Level, check_room
+from skfractal._kernels.texture.pooling import Rectangles
+from skfractal._kernels.texture.scan import Mended, ScanSettings
 from skfractal._runtime.lanes import Array, lane_kernel, loop, scratch
 
 _N_SQUARED = 5
@@ -18,14 +18,14 @@ _SQUARED = tuple(f"{shape}_squared" for shape in MEASURES[:_N_SQUARED])
 CELL_MEASURES = (*MEASURES, "vertical", "diagonal", "tone", "absolute_relief", *_SQUARED)
 
 
-def cell_means(stack: Stack, octaves: Sequence[int], cells: Cells) -> np.ndarray:
+def cell_means(stack: Stack, octaves: Sequence[int], cells: Rectangles) -> np.ndarray:
     """Return the means of CELL_MEASURES as (image, octave, measure, top, left).
 
     They are in the images' units of brightness, or their square, with hot pixels left in. A cell
     in which nothing is measured has NaN.
     """
     check_room(stack.shape, octaves[-1])
-    mended = Mended(stack, Settings(tuple(octaves), None))
+    mended = Mended(stack, ScanSettings(tuple(octaves), None))
     sums = np.array([_describe(level, k, cells, 0)[0] for k, level in mended.levels()[0].items()])
     sums = sums.reshape(*sums.shape[:2], len(stack.pixels), len(cells.tops), -1)
     low, unit = np.reshape(mended.stretch, (2, -1, 1, 1))
@@ -39,12 +39,12 @@ def cell_means(stack: Stack, octaves: Sequence[int], cells: Cells) -> np.ndarray
 def measure_maps(stack: Stack, octave: int, repair: str | None = None) -> dict[str, np.ndarray]:
     """Return each measure as (n, H, W), in the images' brightness; NaN where it is not taken."""
     check_room(stack.shape, octave)
-    mended = Mended(stack, Settings((octave,), repair))
+    mended = Mended(stack, ScanSettings((octave,), repair))
     level = mended.levels()[0][octave]
-    drawn = _describe(level, octave, Cells([0], [0], stack.shape), FINER)[1][..., : level.n_columns]
+    _, drawn = _describe(level, octave, Rectangles([0], [0], stack.shape), FINER)
     # From (image, row of blocks, map, y, x, column of blocks) to (map, image, row, column).
-    drawn = drawn.reshape(*drawn.shape[:2], FINER, BLOCK, BLOCK, -1).transpose(2, 0, 1, 3, 5, 4)
-    maps = drawn.reshape(FINER, len(stack.pixels), BLOCK * level.n_rows, -1)
+    drawn = drawn.reshape(*drawn.shape[:2], FINER, BLOCK, BLOCK, -1)[..., : level.n_columns]
+    maps = drawn.transpose(2, 0, 1, 3, 5, 4).reshape(FINER, len(drawn), BLOCK * level.n_rows, -1)
     units = np.where(maps[WEIGHT] > 0, mended.stretch.unit[:, None, None], np.nan)
     start, found = MARGIN * level.size, {}
     for name, values in zip(MEASURES, maps[WEIGHT + 1 :], strict=True):
@@ -54,7 +54,7 @@ def measure_maps(stack: Stack, octave: int, repair: str | None = None) -> dict[s
     return found
 
 
-def _describe(level: Level, octave: int, cells: Cells, n_drawn: int) -> tuple[np.ndarray, ...]:
+def _describe(level: Level, octave: int, cells: Rectangles, n_drawn: int) -> tuple[np.ndarray, ...]:
     """Return the cells' areas and sums, and a table of the pixels of the first few maps."""
     drawn, n_sums = level.new_table(n_drawn * BLOCK**2), 1 + len(CELL_MEASURES)
     return cells.pool(level).sum(partial(_add_maps, drawn), level, octave > 0, n_sums), drawn

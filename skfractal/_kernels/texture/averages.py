@@ -11,8 +11,8 @@ from skfractal._kernels.texture import blocks
 from skfractal._kernels.texture.blocks import BLOCK, FINER, N_MAPS, N_SHAPES, Block, dot, total
 from skfractal._kernels.texture.hot_pixels import HotPixels
 from skfractal._kernels.texture.matrix_log import diagonals, log_matrices
-from skfractal._kernels.texture.regions import Cells, Pool, Pooled, Windows
-from skfractal._kernels.texture.surfaces import Level, box_sides, large_sides
+from skfractal._kernels.texture.octaves import Level, box_sides, large_sides
+from skfractal._kernels.texture.pooling import Pool, Pooled, Rectangles, Windows
 from skfractal._runtime.lanes import LANES, Array, Integer, Lanes, lane_kernel, lanes, loop, scratch
 
 # Floors that keep each logarithm finite, and tame, where an image is flat.
@@ -45,7 +45,7 @@ _SPOTS = {"hot_pixels": "bright_spot", "dead_pixels": "dark_spot"}
 _SPOT_MAPS = [blocks.FIRST_SHAPE + blocks.SHAPES.index(spot) for spot in _SPOTS.values()]
 
 
-def measure(levels: dict[int, Level], regions: Cells, hot: HotPixels) -> Iterator[Pooled]:
+def measure(levels: dict[int, Level], regions: Rectangles, hot: HotPixels) -> Iterator[Pooled]:
     """Yield the N_SUMS sums of each octave."""
     carried, is_cut_out = np.empty((0,) * 5, np.float32), type(regions) is Windows
     for octave, level in levels.items():

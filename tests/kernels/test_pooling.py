@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from skfractal import FractalFeatures
 from skfractal._images.stacking import stack_of_one
-from skfractal._kernels.texture.regions import QUANTILES, Outside, Pool
-from skfractal._kernels.texture.surfaces import Level, n_blocks, new_surface
+from skfractal._kernels.texture.octaves import Level, n_blocks, new_surface
+from skfractal._kernels.texture.pooling import QUANTILES, Outside, Pool
 
 WINDOWS = Outside(np.array([-30, 0, 13, 50]), np.array([0, 22, 61]), (24, 19))
 
