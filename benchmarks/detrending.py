@@ -3,18 +3,20 @@
 python benchmarks/detrending.py
 """
 
+import warnings
+
 import numpy as np
 from harness import PAPER_SHAPE, micrographs, ms, print_header, print_row, side_by_side
 from MFDFA import MFDFA
 
-from skfractal import DetrendedFluctuations
+from skfractal import DetrendedFluctuations, NoScalingWarning
 
 Q = np.delete(np.arange(-5.0, 6), 5)  # the package has no q = 0
 
 
 def compare(length, order, kind):
     rng = np.random.default_rng(0)
-    signals = rng.standard_t(5, size=(10, length))
+    signals = rng.standard_t(5, size=(10 if length > 10**5 else 100, length))
     signals = signals.cumsum(axis=1) if kind == "walk" else signals
     r = np.unique(np.geomspace(10, length // 8, 20).astype(int))
     ours = DetrendedFluctuations(Q, r, order, ndim=1)
@@ -36,6 +38,7 @@ if __name__ == "__main__":
     compare(4_096, 1, "noise")
     compare(1_000_000, 1, "noise")
 
+    warnings.simplefilter("ignore", NoScalingWarning)  # mosaics need not scale
     print_header("defaults", "ms")
     for shape in (PAPER_SHAPE, (256, 256)):
         images = [[image] for image in micrographs(4, shape)]

@@ -104,7 +104,7 @@ def peers(data):
     cases = [(job, PAPER_SHAPE, 1) for job in JOBS]
     cases += [(job, (256, 256), n) for job in ("binary counts", "lacunarity") for n in (16, 1)]
     for job, shape, n in cases:
-        inputs = batches(job, 7 if shape == PAPER_SHAPE else 10, n, shape, data)
+        inputs = batches(job, 7 if shape == PAPER_SHAPE else 160 // n, n, shape, data)
         fitted = extractor(job).fit(inputs[0])
         others = {name: each(peer, fitted) for name, peer in peers_for(job).items()}
         title = f"{job}, {shape[0]}×{shape[1]}, {n} a call"

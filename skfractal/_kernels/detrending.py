@@ -5,7 +5,7 @@ their variances come from running sums along whole rows, which all sizes share. 
 partly masked, or too faint to be read from such long sums, is cut out and measured by itself.
 """
 
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from itertools import pairwise, product
 from math import prod
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from skfractal._kernels.stack import Stack
 
 _VALUES_AT_ONCE = 2**16
 _LEAST_SHARE_OF_SUMS = 1e-9  # which leaves a fluctuation seven digits
+_LEAST_SHARE_OF_SQUARES = 1e-6
 _ROUNDING = 1e-14
 _NEAR_ZERO = 1e-7  # where the geometric mean is nearer to the power mean than rounding leaves it
 _LEAST_CELL_SIDES = {1: 8, 2: 3, 3: 2}  # eight values or more are seldom equal by chance
@@ -91,7 +92,7 @@ def _variances(stack: Stack, sizes: list[_Segments], starts: np.ndarray) -> Arra
     units = np.ldexp(1.0, np.frexp(largest)[1] - 1)
     means = pixels.sum(axis=1, dtype=float) / stack.areas() / units
     sums, largest_sums = _running_sums(stack.pixels, units, means)
-    variances = np.concatenate([_detrend(sums, segments) for segments in sizes], axis=1)
+    variances = _detrend(sums, sizes, starts)
 
     n_rows = np.repeat([float(prod(each.sides[:2])) for each in sizes], np.diff(starts))
     again = variances <= n_rows * (_LEAST_SHARE_OF_SUMS * largest_sums[:, np.newaxis]) ** 2
@@ -115,13 +116,16 @@ def _running_sums(volumes: np.ndarray, units: np.ndarray, means: np.ndarray) -> 
     return sums, largest
 
 
-def _detrend(sums: np.ndarray, segments: _Segments) -> np.ndarray:
-    n_planes, n_rows, r = segments.sides
-    variances = np.zeros((len(sums), *map(len, segments.starts)))
-    totals = np.empty((n_rows + 1 if n_planes > 1 else 1, sums.shape[3] if n_rows > 1 else 0))
-    fits = np.empty((n_planes * n_rows + 1, (segments.order + 1) * len(segments.starts[2])))
-    _detrend_bands(sums, segments, (totals, fits, np.empty(r)), variances)
-    return variances.reshape(len(sums), -1)
+def _detrend(sums: np.ndarray, sizes: list[_Segments], starts: np.ndarray) -> np.ndarray:
+    """Return the variance of every segment, as (image, segment)."""
+    (n, depth, height, width), longest = sums.shape, max(each.sides[2] for each in sizes)
+    totals = np.empty((longest + 1 if depth > 1 else 1, width if height > 1 else 0))
+    # A band has at most 2 width / r segments, and r or r² rows. One more row is for its trend.
+    fits = np.empty(2 * width * (sizes[0].order + 1) * (longest + 1 if depth > 1 else 2))
+    variances = np.zeros((n, starts[-1]))
+    for segments, first in zip(sizes, starts.tolist(), strict=False):
+        _detrend_bands(sums, segments, (totals, fits), first, variances)
+    return variances
 
 
 def _detrend_alone(
@@ -149,7 +153,8 @@ def _detrend_alone(
         values -= ((inverses @ (weighted @ values[..., np.newaxis])) * terms).sum(axis=1)
     values *= visible
     sums, largest_sums = _running_sums(values.reshape(n, *sides), np.ones(n), np.zeros(n))
-    variances = _detrend(sums, segments._replace(starts=(np.zeros(1, np.int64),) * 3))[:, 0]
+    alone = segments._replace(starts=(np.zeros(1, np.int64),) * 3)
+    variances = _detrend(sums, [alone], np.arange(2))[:, 0]
     rounding = _ROUNDING * (largest * prod(sides) ** 0.5 + largest_sums * prod(sides[:2]))
     return np.where(variances > rounding**2, variances * prod(sides) / n_visible, 0)
 
@@ -177,30 +182,31 @@ def _log_power_means(
     Flat segments weigh 1 from q = 1 up, as in the usual definition, and nothing from q = 0 down,
     where they would rule the mean. Between, q² keeps the mean continuous.
     """
-
-    def sum_by_size(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, starts[:-1], axis=-1, dtype=np.float64)
-
-    orders = q[:, np.newaxis, np.newaxis]
-    has_flat, weights = is_flat.any(), orders.clip(0, 1) ** 2
-    totals = sum_by_size(is_live) + weights * (sum_by_size(is_flat) if has_flat else 0)
-    means, is_zero = np.empty(totals.shape), np.abs(q) < _NEAR_ZERO
-    if is_zero.any():
-        means[is_zero] = sum_by_size(np.where(is_live, logs, 0)) / sum_by_size(is_live)
+    sum_by_size = partial(np.add.reduceat, indices=starts[:-1], axis=-1, dtype=np.float64)
+    orders, lengths, has_flat = q[:, None, None], starts[1:] - starts[:-1], is_flat.any()
+    weights, n_live = np.minimum(np.maximum(orders, 0), 1) ** 2, sum_by_size(is_live)
+    totals = n_live + weights * (sum_by_size(is_flat) if has_flat else 0)
+    means = np.empty(totals.shape)
+    means[np.abs(q) < _NEAR_ZERO] = sum_by_size(np.where(is_live, logs, 0)) / n_live
     for sign, included in ((-1, is_live), (1, is_live | is_flat)):
         # Each power is taken relative to the greatest, so that none overflows.
         relative = np.where(included, sign * logs, -np.inf)
         greatest = np.maximum.reduceat(relative, starts[:-1], axis=1)
-        relative -= greatest.repeat(np.diff(starts), axis=1)
-        indices = np.flatnonzero((sign * q > 0) & ~is_zero)
-        for part in slices(len(indices), _VALUES_AT_ONCE / logs.size):
-            some = indices[part]
-            powers = relative * np.abs(orders[some])
-            np.exp(powers, out=powers)
-            if has_flat and sign > 0:
-                powers[:, is_flat] *= weights[some, 0]
-            mean = sum_by_size(powers) / totals[some]
-            means[some] = np.log(mean) / orders[some] + sign * greatest
+        relative -= greatest.repeat(lengths, axis=1)
+        # Each order's powers follow from the last one's, by a factor that even steps share.
+        indices, powers, last_step = (sign * q >= _NEAR_ZERO).nonzero()[0], np.ones(logs.shape), 0
+        indices = indices[np.abs(q[indices]).argsort()]
+        for k, step in zip(indices, np.diff(np.abs(q[indices]), prepend=0).tolist(), strict=True):
+            if abs(step - last_step) > _ROUNDING * step:
+                factors, last_step = np.exp(relative * step), step
+            powers *= factors
+            is_partial = has_flat and 0 < q[k] < 1
+            means[k] = sum_by_size(
+                powers * np.where(is_flat, weights[k], 1) if is_partial else powers
+            )
+        means[indices] = (
+            np.log(means[indices] / totals[indices]) / orders[indices] + sign * greatest
+        )
     return means.swapaxes(0, 1)
 
 
@@ -236,17 +242,17 @@ def _sum_along_rows(
 
 @bare_kernel(fastmath={"reassoc", "contract"})
 def _detrend_bands(
-    sums: np.ndarray, segments: _Segments, work: Arrays, variances: np.ndarray
+    sums: np.ndarray, segments: _Segments, work: Arrays, first: int, variances: np.ndarray
 ) -> None:
     """Detrend each row of a band of segments, and then the rows' coefficients across the rows."""
     (n_planes, n_rows, r), (fronts, tops, lefts), _, basis, order = segments
-    totals, fits, residuals = work
+    totals, fits, length = work[0], work[1], (order + 1) * len(lefts)
     n_terms, n_segments, n_fits = order + 1, len(lefts), n_planes * n_rows
     n_axes = int(n_rows > 1) + int(n_planes > 1)  # across the rows
     for image in range(len(sums)):
         for band in range(len(fronts) * len(tops)):
             kz, ky = band // len(tops), band % len(tops)
-            squares = variances[image, kz, ky]
+            squares = variances[image, first + band * n_segments :]
             for z in range(n_planes):
                 for y in range(n_rows):
                     row = sums[image, fronts[kz] + z, tops[ky] + y]
@@ -255,14 +261,14 @@ def _detrend_bands(
                         for x in range(len(row)):
                             total[x] = row[x] if is_first else total[x] + row[x]
                         row = total
-                    _fit_row(row, segments, residuals, fits[z * n_rows + y], squares)
+                    _fit_row(row, segments, fits[(z * n_rows + y) * length :], squares)
 
-            trend = fits[n_fits]
+            trend = fits[n_fits * length :][:length]
             for term in range(n_terms**n_axes if n_axes else 0):
                 for x in range(len(trend)):
                     trend[x] = 0.0
                 for k in range(2 * n_fits):  # project on the term, and then subtract it
-                    fit, z, y = fits[k % n_fits], k % n_fits // n_rows, k % n_rows
+                    fit, z, y = fits[k % n_fits * length :], k % n_fits // n_rows, k % n_rows
                     weight = basis[term % n_terms, y]
                     weight *= basis[term // n_terms, z] if n_planes > 1 else 1.0
                     target, source = (trend, fit) if k < n_fits else (fit, trend)
@@ -270,7 +276,7 @@ def _detrend_bands(
                     for x in range(len(trend)):
                         target[x] += weight * source[x]
             for k in range(n_fits * n_terms if n_fits > 1 else 0):
-                left_over = fits[k // n_terms, k % n_terms * n_segments :]
+                left_over = fits[k * n_segments :]
                 for x in range(n_segments):
                     squares[x] += left_over[x] * left_over[x]
             for x in range(n_segments):
@@ -278,13 +284,7 @@ def _detrend_bands(
 
 
 @bare_kernel(fastmath={"reassoc", "contract"})
-def _fit_row(
-    row: np.ndarray,
-    segments: _Segments,
-    residuals: np.ndarray,
-    fit: np.ndarray,
-    squares: np.ndarray,
-) -> None:
+def _fit_row(row: np.ndarray, segments: _Segments, fit: np.ndarray, squares: np.ndarray) -> None:
     """Fit each segment's part of a row. Keep the coefficients, and add up the squared residuals."""
     lefts, basis, n_terms = segments.starts[2], segments.basis, segments.order + 1
     n_segments, r, ramp = len(lefts), basis.shape[1], basis[1]
@@ -302,23 +302,25 @@ def _fit_row(
             tilt += value * ramp[i]
             square += value * value
         fit[segment] = total / root + (middle - row[lefts[segment]]) * root
-        square -= total * total / r
+        left_over = square - total * total / r
         if n_terms > 1:
             fit[n_segments + segment] = tilt + slope
-            square -= tilt * tilt
-        if n_terms > 2:  # a curved trend may dwarf the residuals, so these are formed one by one
+            left_over -= tilt * tilt
+        for term in range(2, n_terms):
+            projection = 0.0
             for i in range(r):
                 value = row[first + np.uint64(i)] - middle - slope * ramp[i]
-                residuals[i] = value - total / r - tilt * ramp[i]
-            for term in range(2, n_terms):
-                projection = square = 0.0
-                for i in range(r):
-                    projection += residuals[i] * basis[term, i]
-                for i in range(r):
-                    residuals[i] -= projection * basis[term, i]
-                    square += residuals[i] * residuals[i]
-                fit[term * n_segments + segment] = projection
-        squares[segment] += square
+                projection += value * basis[term, i]
+            fit[term * n_segments + segment] = projection
+            left_over -= projection * projection
+        if n_terms > 2 and left_over < _LEAST_SHARE_OF_SQUARES * square:  # too much has cancelled
+            left_over = 0.0
+            for i in range(r):
+                value = row[first + np.uint64(i)] - middle - total / r - (slope + tilt) * ramp[i]
+                for term in range(2, n_terms):
+                    value -= fit[term * n_segments + segment] * basis[term, i]
+                left_over += value * value
+        squares[segment] += left_over
 
 
 @bare_kernel

@@ -1,5 +1,6 @@
 """Straight lines through log-log curves."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +17,16 @@ class Lines(NamedTuple):
     r_squared: np.ndarray
 
 
-def slope_weights(r: np.ndarray) -> np.ndarray:
+@lru_cache(maxsize=256)
+def slope_weights(r: tuple[float, ...]) -> np.ndarray:
     """Return the weights that turn a curve into its slope on ln r."""
-    x = _centred_logs(r)
+    x = _centred_logs(np.array(r, np.float64))
     return x / (x @ x)
 
 
 def fit_slopes(r: np.ndarray, curves: np.ndarray) -> np.ndarray:
     """Return the slope on ln r of each curve, which runs along the last axis."""
-    return _dot(curves, slope_weights(r))
+    return _dot(curves, slope_weights(tuple(r.tolist())))
 
 
 def fit_lines(r: np.ndarray, curves: np.ndarray) -> Lines:

@@ -54,7 +54,7 @@ class Partition:
         self._multiples = np.array([np.ones(len(q)), -self.q, -np.minimum(self.q, 0)])
         self._mean_logs = (sums[1] / sums[0])[..., : len(q)] if with_alpha else None
         self._log_sums = np.log(sums[0], out=sums[0])[..., : len(q)]
-        self._weights = slope_weights(self.r)
+        self._weights = slope_weights(tuple(self.r.tolist()))
 
     def log_z(self) -> np.ndarray:
         """Return ln Z as (n, q, sizes)."""
