@@ -1,11 +1,8 @@
 """What the speed benchmarks share: one thread, cold timing, test images and tables."""
 
 import argparse
-import subprocess
-import sys
 import time
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from statistics import median
 
@@ -19,34 +16,12 @@ from skfractal.datasets import make_fatigue_specimens
 
 PAPER_SHAPE = (1200, 1600)
 
-RELEASE = "5ae7927"
-
 threadpool_limits(1)
-
-
-@cache
-def released():
-    """Import release 0.1.0 from git as ``skfractal_released``, to be timed in the same run."""
-    folder = Path(__file__).parent / ".released"
-    if not folder.exists():
-        for name in _git("ls-tree", "-r", "--name-only", RELEASE, "skfractal").split():
-            path = folder / name.replace("skfractal", "skfractal_released")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            source = _git("show", f"{RELEASE}:{name}")
-            path.write_text(source.replace("skfractal", "skfractal_released"), "utf-8")
-    sys.path.append(str(folder))
-    return import_module("skfractal_released")
-
-
-def _git(*arguments):
-    command = ["git", "-C", Path(__file__).parents[1], *arguments]
-    return subprocess.check_output(command, encoding="utf-8")
 
 
 def seconds(function, *arguments):
     """Time one call, from an empty cache."""
     skfractal.clear_cache()
-    sys.modules.get("skfractal_released", skfractal).clear_cache()
     start = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - start

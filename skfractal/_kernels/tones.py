@@ -13,6 +13,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _STRAY_DISTANCE = 3
 _STRAY_SHARE = 1e-3
 _FEW_PIXELS = 4
+_ENOUGH_FOR_A_STRAY = 32  # among so many values, one that is off the step does not change it
 
 
 class Tones(NamedTuple):
@@ -54,8 +55,8 @@ def _sample_places(n_pixels: int) -> np.ndarray:
 
 def _describe(pixels: np.ndarray) -> np.ndarray:
     sample = np.sort(sample_pixels(pixels).astype(np.float64), axis=1)
-    whole = (sample == np.rint(sample)).all(axis=1)
-    step = np.where((sample == np.rint(sample / 257) * 257).all(axis=1), 257, whole)
+    misses = [np.count_nonzero(sample != np.rint(sample / k) * k, axis=1) for k in (1, 257)]
+    whole, is_stretched = misses <= (np.count_nonzero(sample, axis=1) > _ENOUGH_FOR_A_STRAY)
     low, high = pixels.min(axis=1).astype(np.float64), pixels.max(axis=1).astype(np.float64)
 
     n_trimmed = min(_FEW_PIXELS, sample.shape[1] // 8)
@@ -67,4 +68,4 @@ def _describe(pixels: np.ndarray) -> np.ndarray:
         kept = pixels[i][(pixels[i] >= floor[i]) & (pixels[i] <= ceiling[i])]
         if pixels.shape[1] - len(kept) <= max(_FEW_PIXELS, _STRAY_SHARE * pixels.shape[1]):
             low[i], high[i] = kept.min(), kept.max()
-    return np.array([low, high, step])
+    return np.array([low, high, np.where(is_stretched, 257, whole)])

@@ -102,6 +102,13 @@ def test_training_on_few_bits_in_uint16_asks_for_the_range(white):
     )
 
 
+def test_one_level_in_one_pixel_leaves_a_dark_stretched_image_on_its_scale():
+    counter, dark = BoxCountingFeatures().fit(IMAGES), IMAGES[0] // 16 * np.uint16(257)
+    nudged = dark.copy()
+    nudged[0, 0] += 1
+    assert_array_equal(*counter.transform([dark, nudged]))
+
+
 def test_one_dark_frame_or_a_dark_stretched_set_is_no_fault():
     BoxCountingFeatures().fit([IMAGES[0].astype(np.uint16), *FORMS["uint16"][1:]])
     dark = IMAGES // 64
