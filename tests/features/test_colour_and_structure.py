@@ -140,6 +140,13 @@ def test_a_small_spot_of_colour_counts_and_rounding_does_not():
     assert [FractalFeatures().fit([image]).n_bands_ for image in (spotted, rounded)] == [3, 1]
 
 
+@pytest.mark.parametrize("dtype", [np.uint16, np.float64])
+def test_a_hot_pixel_hides_no_colour(dtype):
+    image = texture(0, dtype=dtype)
+    image[7, 7] = 65535
+    assert FractalFeatures().fit([image]).n_bands_ == 3
+
+
 def test_the_faintest_colour_that_counts_dwarfs_one_level_in_one_pixel():
     greys = np.array([np.dstack([texture(seed, n_bands=1)] * 3) for seed in range(40)])
     faint, nudged = greys.copy(), greys.copy()

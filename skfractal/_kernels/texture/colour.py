@@ -46,14 +46,15 @@ _LEAST_COLOUR, _WIDEST_GAP = 10**4, 25
 
 def has_visible_colour(stack: Stack) -> np.ndarray:
     """Tell which images have so much colour that one level in one pixel is nothing beside it."""
-    found = np.zeros(len(stack.pixels), bool)
+    found, level = np.zeros(len(stack.pixels), bool), np.ones((len(stack.pixels), 1, 1))
+    if stack.n_bands > 1 and stack.white != 255:  # quantiles, as a hot pixel would rule the range
+        sample = stack.pixels[:, ::_SAMPLE_STEP, ::_SAMPLE_STEP].reshape(len(found), 1, 1, -1)
+        level = np.ptp(np.quantile(sample / 100, [0.05, 0.95], axis=-1), axis=0)
     for step in (_SAMPLE_STEP, 1) if stack.n_bands > 1 else ():  # a sample settles nearly all
-        bands = np.moveaxis(stack.pixels[:, ::step, ::step][~found], -1, 0).copy()
-        least, greatest = bands.min(axis=0), bands.max(axis=0)
-        level = 1 if stack.white == 255 else np.ptp(greatest / 100, axis=(1, 2), keepdims=True)
+        gaps = np.ptp(np.moveaxis(stack.pixels[:, ::step, ::step][~found], -1, 0).copy(), axis=0)
         with np.errstate(all="ignore"):  # a flat image has no levels
-            gaps = np.fmin((greatest - least) / level, _WIDEST_GAP)
-        found[~found] = (gaps**2).sum(axis=(1, 2), where=greatest - least > level) > _LEAST_COLOUR
+            levels = np.minimum(gaps / level[~found], _WIDEST_GAP)
+        found[~found] = (levels**2).sum(axis=(1, 2), where=levels > 1) > _LEAST_COLOUR
     return found
 
 

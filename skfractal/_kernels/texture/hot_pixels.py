@@ -100,9 +100,8 @@ def find_hot_pixels(grey: Stack, repair: Repair | None) -> HotPixels:
         shares *= _ramp(distances / (high - low)[image], *repair.distance)
         shares *= _ramp((lows < highs).sum(axis=1) / n_lines[:, 0], *repair.textured)[image]
         values, kept = _towards_median(values, around, shares), shares > 0
-    return HotPixels(
-        tuple(at[kept] for at in places), np.copysign(shares, above)[kept], values[kept]
-    )
+    places = tuple(at[kept] for at in places)
+    return HotPixels(places, np.copysign(shares, above)[kept], values[kept])
 
 
 def without_ripples(grey: Stack) -> Stack:
