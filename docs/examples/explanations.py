@@ -3,7 +3,7 @@ What a model goes by
 ====================
 
 Two classes of simulated surface differ only in how many pits they have. The importances should say
-so, and the contribution map should point at the pits.
+so, and the contribution map should point at a lone pit.
 """
 
 import matplotlib.pyplot as plt
@@ -26,5 +26,5 @@ model = FractalClassifier().fit(images, ["clean", "pitted"] * 20)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.6), layout="constrained")
 plot.ImportanceDisplay.from_estimator(model, images, ax=left)
-plot.ContributionMapDisplay.from_estimator(model, surface(5, seed=99), target="pitted", ax=right)
+plot.ContributionMapDisplay.from_estimator(model, surface(1, seed=99), target="pitted", ax=right)
 figure.savefig("explanations.png", dpi=80)
