@@ -118,9 +118,9 @@ class FractalAnomalyDetector(OutlierMixin, ImageEstimator):
         scores = np.empty(count)
         for place, description in _each(runner, self._describe):
             scores[place] = -held_out[folds[place]].strangeness(description).max()
-        self._learn_pixel_sizes(runner)
         self.reference_, self.held_out_scores_ = reference._asdict(), scores
         self.offset_ = -_threshold(-scores, self.false_alarm_rate)
+        self._learn_pixel_sizes(runner)
         return self
 
     def score_samples(self, X: Images) -> np.ndarray:
@@ -193,7 +193,7 @@ class FractalAnomalyDetector(OutlierMixin, ImageEstimator):
         return {"keeps_bands": True, "strips_margins": self.margins == "auto"}
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "offset_")
+        return hasattr(self, "pixel_size_range_")  # which a failed fit removes
 
 
 class _Reference(NamedTuple):
