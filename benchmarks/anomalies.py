@@ -22,8 +22,7 @@ from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from skfractal import clear_cache
-from skfractal.anomaly import FractalAnomalyDetector
+from skfractal import FractalAnomalyDetector, clear_cache
 
 TASKS = ("commutator", "fabric_a", "fabric_b", "solar_cell")
 NEAR = 16  # pixels from the mask

@@ -11,8 +11,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from skimage import data, draw, filters, util
 
-from skfractal.anomaly import FractalAnomalyDetector
-from skfractal.plot._anomaly import AnomalyMapDisplay
+from skfractal import FractalAnomalyDetector
+from skfractal.plot import AnomalyMapDisplay
 
 grass = data.grass()
 good = util.view_as_windows(grass[:384], (128, 128), step=(85, 48)).reshape(-1, 128, 128)

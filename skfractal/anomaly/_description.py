@@ -1,5 +1,6 @@
 """Describe an image as a grid of overlapping cells, and spread the cells' values over it again."""
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _OCTAVES = range(5)
 _COLOUR_OCTAVE = 2  # finer colour is mostly the work of the sensor's filter and of compression
 # The coarsest octave leaves out a border, takes whole blocks only, and needs three of them.
 _BORDER, _BLOCK, _LEAST_SIDE = 16, 32, 96
+_TILE_SIDE, _TILE_REACH = 32 * _BLOCK, 2 * _BLOCK  # a block's background reaches two blocks
 _SURROUNDINGS = 9  # the side, in cells, of the square that a cell's tone is compared with
 # Added to strengths before their logarithm, so that noise in a smooth area counts for little. The
 # first is a share of the octave's mean slope, and the second of the mean over all the octaves.
@@ -56,17 +58,17 @@ def describe(stack: Stack, n_bands: int) -> Description:
         (box,) = ndimage.find_objects(stack.visible[0])
         corner = box[0].start, box[1].start
         pixels, depth = _mirrored_into_gaps(pixels[box], stack.visible[0][box] == 0)
-    grid = _grid(pixels.shape[:2])
-    inspected = np.ones((len(grid.tops), len(grid.lefts)), bool)
+    n_rows, n_columns = grid = [max((side - 1) // STEP, 1) for side in pixels.shape[:2]]
+    inspected = np.ones(grid, bool)
     if depth is not None:
         centres = np.pad(depth, (0, STEP), "edge")[STEP::STEP, STEP::STEP]
-        inspected = centres[: len(grid.tops), : len(grid.lefts)] <= 1.5 * STEP
+        inspected = centres[:n_rows, :n_columns] <= 1.5 * STEP
     pixels = _mirrored_outwards(pixels)
     if pixels.dtype.kind == "f":
         pixels = np.ldexp(pixels, -np.frexp(abs(pixels).max())[1])  # so that squares fit
 
     grey = brightness(pixels) if stack.n_bands > 1 else pixels
-    means = cell_means(Stack(frozen(grey[np.newaxis])), _OCTAVES, grid)[0]
+    means = _means_by_tile(grey[np.newaxis], _OCTAVES, grid)[0]
     slopes = means[:, _EDGE, inspected].mean(axis=1)
     contrast = float(slopes.mean()) or 1.0
     colour = np.zeros((2 * n_bands, *inspected.shape), np.float32)
@@ -94,9 +96,29 @@ def on_pixels(
     return values
 
 
-@lru_cache(maxsize=32)
-def _grid(shape: tuple[int, int]) -> Rectangles:
-    tops, lefts = (_BORDER + np.arange(0, max(side - STEP, 1), STEP) for side in shape)
+def _means_by_tile(planes: np.ndarray, octaves: Sequence[int], grid: Sequence[int]) -> np.ndarray:
+    """Return ``cell_means`` a tile at a time, as its cost grows faster than the area."""
+    rows, columns = (list(_tiles(count)) for count in grid)
+    tiles = [
+        [
+            cell_means(Stack(frozen(planes[:, down, across])), octaves, _cells(tops, lefts))
+            for across, lefts in columns
+        ]
+        for down, tops in rows
+    ]
+    return np.block(tiles)
+
+
+def _tiles(n_cells: int) -> Iterator[tuple[slice, range]]:
+    """Yield the pixels that each run of cells needs along one axis, and their starts in those."""
+    for first in range(0, n_cells * STEP, _TILE_SIDE):
+        start, stop = max(first - _TILE_REACH, 0), min(first + _TILE_SIDE, n_cells * STEP)
+        starts = range(_BORDER + first - start, _BORDER + stop - start, STEP)
+        yield slice(start, stop + 2 * _BLOCK + _TILE_REACH), starts
+
+
+@lru_cache(maxsize=32)  # cells remember their weights
+def _cells(tops: range, lefts: range) -> Rectangles:
     return Rectangles(tops, lefts, (2 * STEP, 2 * STEP))
 
 
@@ -134,9 +156,10 @@ def _strengths(means: np.ndarray, slopes: np.ndarray, contrast: float) -> np.nda
     return np.log(strengths, out=strengths)
 
 
-def _colour(pixels: np.ndarray, grey: np.ndarray, grid: Rectangles, contrast: float) -> np.ndarray:
+def _colour(
+    pixels: np.ndarray, grey: np.ndarray, grid: Sequence[int], contrast: float
+) -> np.ndarray:
     """Return how far each band is from grey, and how that varies."""
-    tints = Stack(frozen(np.moveaxis(pixels, -1, 0) - grey))
-    means = cell_means(tints, [_COLOUR_OCTAVE], grid)[:, 0]
+    means = _means_by_tile(np.moveaxis(pixels, -1, 0) - grey, [_COLOUR_OCTAVE], grid)[:, 0]
     level = abs(pixels).mean(dtype=float)
     return np.concatenate([means[:, _TONE] / level, np.log1p(means[:, _EDGE] / contrast)])

@@ -37,6 +37,7 @@ _N_POSITIONS = 24  # down and across
 _PRIOR_CELLS = 10  # the weight of the overall mean in the estimate for one position
 _SMOOTHING = 0.7  # in cells, and in positions
 _MEAN_WEIGHT = 0.4  # an image's mean tells only when it is several times as far off as is usual
+_BULK = 0.7, 0.13  # the shares of training images that pass the ends of the bulk of their peaks
 _SLACK = 1e-3  # on the threshold, so that rounding cannot flag a copy of identical good images
 
 
@@ -78,7 +79,7 @@ class FractalAnomalyDetector(OutlierMixin, ImageEstimator):
     Examples
     --------
     >>> import numpy as np
-    >>> from skfractal.anomaly import FractalAnomalyDetector
+    >>> from skfractal import FractalAnomalyDetector
     >>> images = np.random.default_rng(0).normal(size=(32, 64, 64))
     >>> images[31, 20:44, 40] -= 8  # a scratch
     >>> detector = FractalAnomalyDetector().fit(images[:30])
@@ -378,11 +379,11 @@ def _threshold(peaks: np.ndarray, rate: float) -> float:
     def passed_by(share: float) -> float:
         return np.quantile(np.log(peaks), max(1 - share, 0), method="weibull")
 
-    one_image = 1 / (len(peaks) + 1)
-    steepness = (passed_by(0.2) - passed_by(0.7)) / np.log(0.7 / 0.2)
+    (low, high), one_image = _BULK, 1 / (len(peaks) + 1)
+    steepness = (passed_by(high) - passed_by(low)) / np.log(low / high)
     # A rate of less than one image lies beyond the highest peak.
     quantile = passed_by(rate) + steepness * max(np.log(one_image / rate), 0)
-    cap = passed_by(0.2) + steepness * np.log(0.2 / (rate / 2))
+    cap = passed_by(high) + steepness * np.log(high / (rate / 2))
     # Where many images pass the cap, they are part of what is good.
     cap = max(cap, passed_by(1.5 * rate + _FEW_IMAGES * one_image))
     return float(np.exp(min(quantile, cap) + _SLACK))

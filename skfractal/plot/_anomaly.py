@@ -35,8 +35,7 @@ class AnomalyMapDisplay(ImageDisplay):
     Examples
     --------
     >>> import numpy as np
-    >>> from skfractal import plot
-    >>> from skfractal.anomaly import FractalAnomalyDetector
+    >>> from skfractal import FractalAnomalyDetector, plot
     >>> images = np.random.default_rng(0).normal(size=(31, 48, 48))
     >>> images[30, 10:34, 20] -= 8  # a scratch
     >>> detector = FractalAnomalyDetector().fit(images[:30])
@@ -75,7 +74,7 @@ class AnomalyMapDisplay(ImageDisplay):
         canvas = Canvas(self.ax_, raster)
         layer = canvas.layer(values, **look | style)
         if values.min() < self.threshold < values.max():
-            place = {"extent": layer.get_extent(), "origin": "lower"}
+            place: Style = {"extent": layer.get_extent(), "origin": "lower"}
             self.ax_.contour(values[::-1], [self.threshold], colors="red", linewidths=1, **place)
         canvas.picture(in_colour=True)
         self._colour_bar(layer, "Strangeness")

@@ -2,9 +2,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from skfractal import FractalFeatures, Picture
-from skfractal.anomaly import FractalAnomalyDetector
-from skfractal.plot._anomaly import AnomalyMapDisplay
+from skfractal import FractalAnomalyDetector, FractalFeatures, Picture
+from skfractal.plot import AnomalyMapDisplay
 
 IMAGES = np.random.default_rng(0).normal(size=(32, 96, 128))
 IMAGES[31, 24:40, 80] -= 4

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skfractal import Picture, clear_cache
-from skfractal.anomaly import FractalAnomalyDetector
+from skfractal.anomaly import FractalAnomalyDetector, _description
 from skfractal.anomaly._detector import _penalties, _threshold
 from skfractal.datasets import make_fbm_surface
 
@@ -204,6 +204,13 @@ def test_a_map_is_on_the_pixels_of_a_resampled_image():
     (found,) = fitted.anomaly_map(fine(MIXED[5:6]))
     assert found.shape == (2 * SIDE, 3 * SIDE)
     assert abs(peak(found) / (2, 3) - (30, 50)).max() <= 10
+
+
+def test_tiles_leave_no_seams(detector, monkeypatch):
+    images = grain(1, shape=(300, 333))
+    whole = detector.anomaly_map(images)
+    monkeypatch.setattr(_description, "_TILE_SIDE", 96)
+    np.testing.assert_allclose(detector.anomaly_map(images), whole, rtol=1e-4)
 
 
 def test_only_the_region_is_inspected():
