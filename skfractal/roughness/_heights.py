@@ -96,7 +96,7 @@ def _as_heights(values: np.ndarray, visible: np.ndarray | None) -> Heights:
 def _suspect_spikes(sums: np.ndarray) -> float:
     """Return 0 unless the kurtosis of the differences, 3 if Gaussian, is huge at some lag."""
     rows = sums[:, 0].reshape(-1, 4).tolist()
-    kurtoses = [n * fourth / square / square for n, _, square, fourth in rows if square]
+    kurtoses = [n * fourth / min(square, 1e150) ** 2 for n, _, square, fourth in rows if fourth]
     return ramp(max(kurtoses, default=0), 50, 100)
 
 
