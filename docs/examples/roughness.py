@@ -2,31 +2,36 @@
 A dimension, its range and its interval
 =======================================
 
-Three photographs that install with scikit-image: one whose brightness scales, one whose brightness
-does not, and a silhouette whose outline is an ordinary curve.
+A simulated scan that scales beneath its noise, a photograph whose brightness does not scale, and a
+coastline.
 """
 
 # %%
 import warnings
 
 import matplotlib.pyplot as plt
+import numpy as np
 from skimage import data
 
 from skfractal import NoScalingWarning, fit_scaling
+from skfractal.datasets import make_fbm_surface
 from skfractal.plot import ScalingDisplay
 
 # The plot says so too, where data do not scale.
 warnings.simplefilter("ignore", NoScalingWarning)
 
+surface = make_fbm_surface((512, 512), hurst=0.8, random_state=0)
+noise = np.random.default_rng(0).normal(size=surface.shape)
 examples = {
-    "The Moon": (data.moon(), {}),
+    "A simulated scan": (surface + noise, {}),
     "Gravel": (data.gravel(), {}),
-    "The outline of a horse": (data.horse(), {"kind": "outline"}),
+    "The coast of the simulated surface": (surface > np.median(surface), {"kind": "outline"}),
 }
 
 # %%
-# Craters come in many sizes, so the Moon's brightness keeps varying more with distance. Pebbles
-# have one size, past which the curve levels off: a slope through it would be no dimension.
+# The simulated surface has hills of every size, so its heights keep varying more with distance, and
+# its coast winds at every scale. Pebbles have one size, past which the curve levels off. A slope
+# through that curve would be no dimension.
 figure, axes = plt.subplots(2, 3, figsize=(13, 7.5), layout="constrained")
 for (name, (image, options)), (top, bottom) in zip(examples.items(), axes.T, strict=True):
     fit = fit_scaling(image, **options)

@@ -94,8 +94,8 @@ def _as_heights(values: np.ndarray, visible: np.ndarray | None) -> Heights:
 
 
 def _suspect_spikes(sums: np.ndarray) -> float:
-    """Return 0 unless the kurtosis of the differences, 3 if Gaussian, is huge at some lag."""
-    rows = sums[:, 0].reshape(-1, 4).tolist()
+    """Return 0 unless the kurtosis of the differences, 3 if Gaussian, is huge near or far."""
+    rows = sums[:, 0, ::3].reshape(-1, 4).tolist()
     kurtoses = [n * fourth / min(square, 1e150) ** 2 for n, _, square, fourth in rows if fourth]
     return ramp(max(kurtoses, default=0), 50, 100)
 
@@ -194,7 +194,11 @@ def _fit_curve(
         verdict, hurst = "noise", 0.0
     elif hurst >= _LEAST_HURST and trust > 0.5:
         span = used if lag_range else slice(_nearest(found.ln_start), _nearest(found.ln_end) + 1)
-        best = _law_with(hurst, curve, laws, used, span, noise_odds)
+        if abs(found.best_hurst - hurst) > 0.03:  # the curve that is shown must have about this H
+            near = slice(*laws.hursts.searchsorted([hurst - 0.051, hurst + 0.051]))
+            part, like = slice(used.start, span.stop), Laws(*(column[near] for column in laws))
+            found = power_law.weigh(curve, part, like, noise_odds, may_end=False)
+        best = _trim(hurst, curve, found, used, span)
         is_long = lags[best.span.stop - 1] >= 4 * lags[span.start]
         if is_long and (best.span.stop == used.stop or not lag_range):
             law = best._replace(span=used) if lag_range else best
@@ -241,13 +245,8 @@ def _nearest(ln_lag: float) -> int:
     return max(round(2 * ln_lag / log(2) - 1), int(ln_lag > log(2) / 2))
 
 
-def _law_with(
-    hurst: float, curve: Curve, laws: Laws, used: slice, span: slice, noise_odds: float
-) -> _Law:
-    """Return the likeliest law with about this H, over as much of ``span`` as lies on it."""
-    start, stop = laws.hursts.searchsorted([hurst - 0.026, hurst + 0.026]).tolist()
-    near = Laws(*[column[start:stop] for column in laws])
-    best = power_law.weigh(curve, slice(used.start, span.stop), near, noise_odds, may_end=False)
+def _trim(hurst: float, curve: Curve, best: power_law.Weighing, used: slice, span: slice) -> _Law:
+    """Return the likeliest law, over as much of ``span`` as lies on it."""
     fitted = np.full(len(curve.lags), np.nan)
     fitted[used] = best.fitted
     n_near = [*curve.is_near(fitted)[span].tolist(), False].index(False)
@@ -280,17 +279,14 @@ def _least_spread(curve: Curve, law: _Law) -> float:
 def _hurst_interval(
     hurst: float, curve: Curve, used: slice, laws: Laws, noise_odds: float, may_end: bool
 ) -> tuple[float, float]:
-    """Return the middle 95% of the laws' probability, allowing for what the fit leaves out.
+    """Return the range of H that holds 95% of the laws' probability, or nearly.
 
-    The errors of different lags go together, which steadies the slope of a short curve and sways
-    that of a long one. Noise too faint to be believed in still lowers H. Both allowances were set
-    by simulation.
+    Noise too faint to be believed in still lowers H, so here it has far better odds. That makes
+    the high end cautious, and the low end takes more of the 5%. Both were set by simulation.
     """
-    caution = 0.7 + 0.8 * ramp(curve.lags[used.stop - 1] ** (curve.ndim / 2), 6, 24)
-    curve = curve._replace(patchiness=caution * curve.patchiness)
-    weights = power_law.weigh(curve, used, laws, 8 * noise_odds, may_end).weights
-    below = weights.cumsum() - weights / 2
-    low, high = np.interp(np.array([0.025, 0.975]) * weights.sum(), below, laws.hursts).tolist()
+    weights = power_law.weigh(curve, used, laws, 30 * noise_odds, may_end).weights
+    below = (weights.cumsum() - weights / 2) / weights.sum()
+    low, high = np.interp([0.04 * curve.ndim, 0.98], below, laws.hursts).tolist()
     return min(low, hurst), min(max(high, hurst), 1.0)
 
 

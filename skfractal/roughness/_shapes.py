@@ -22,6 +22,7 @@ _WIDTHS = 2 * 2 ** (np.arange(-8, 41) / 8) - 2
 """From −1, for a line that cuts every corner, through 0 to 62 pixels."""
 _N_PLAIN_SIZES = 12
 """The plain slope is from 2 to 64 pixels."""
+_LARGEST_CUBE = 32
 _LEAST_LENGTH = 36
 """Shorter shapes get the boxes of one so long."""
 
@@ -47,7 +48,8 @@ def fit_shape(
 ) -> ScalingFit:
     """Fit a stack of one shape, in pixels."""
     shape = stack.pixels[0]
-    wanted = max(max(*shape.shape, _LEAST_LENGTH) // 4, size_range[1] if size_range else 0)
+    usual = _LARGEST_CUBE if shape.ndim == 3 else max(*shape.shape, _LEAST_LENGTH) // 4
+    wanted = max(usual, size_range[1] if size_range else 0)
     largest = int(min(wanted, 2 * min(shape.shape)))  # room to grow is paid for on every axis
     bitmap, region = pack(shape, largest + 2), None
     if stack.visible is not None or outline:
@@ -155,14 +157,11 @@ def _count(
         span, (growth, intercept, width, _) = plain_span, plain
     fitted = exp(intercept) * np.maximum(scales + width, 0.1) ** growth
     holds, stop = trust >= 0.5 or slope < 0.05 - ndim, span.stop
-    while (
-        holds and not size_range and stop > 3 and abs(areas[stop - 1] / fitted[stop - 1] - 1) > 0.05
-    ):
+    may_shorten = holds and not size_range
+    while may_shorten and stop > 3 and abs(areas[stop - 1] / fitted[stop - 1] - 1) > 0.05:
         stop -= 1
-    boxes = scales**ndim
-    return _Counts(
-        scales, areas / boxes, fitted / boxes, slice(span.start, stop), slope, holds, width
-    )
+    boxes, span = scales**ndim, slice(span.start, stop)
+    return _Counts(scales, areas / boxes, fitted / boxes, span, slope, holds, width)
 
 
 def _count_on_own_grid(

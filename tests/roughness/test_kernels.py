@@ -101,7 +101,7 @@ def test_the_weights_are_those_of_a_least_squares_fit_of_each_law(hurst, floor, 
     laws, expected = power_law.tabulate_laws(2, 0, 9, True), []
     for curve, scatter, effects, _, blur, odds in zip(*laws, strict=True):
         by_blur = effects * curve / values * (values[6] / curve[6])
-        covariance = np.diag(variances + scatter) + np.outer(by_blur, by_blur)
+        covariance = np.diag(2 * variances + scatter) + np.outer(by_blur, by_blur)
         whiten = np.linalg.inv(np.linalg.cholesky(covariance))
         design = whiten @ (np.column_stack([curve, np.ones(9)]) * values[0] / values[:, np.newaxis])
         ones = whiten.sum(axis=1)

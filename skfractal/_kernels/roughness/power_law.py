@@ -25,7 +25,7 @@ N_PLAIN_LAGS = 7
 NO_WIDTH = np.zeros(1)
 
 _SCALE_LIST, _EQUAL_WEIGHTS = SCALES.tolist(), np.ones(len(SCALES))
-_EXACT_SCATTER, _REAL_SCATTER, _BLURRED_SCATTER, _LAWLESS_SCATTER = 0.003, 0.03, 0.02, 0.25
+_EXACT_SCATTER, _REAL_SCATTER, _BLURRED_SCATTER, _LAWLESS_SCATTER = 0.002, 0.03, 0.02, 0.25
 """How far the logarithm of a mean square may be from each kind of law, beyond sampling error."""
 _FINEST_SCATTER = 0.06
 """More is allowed at the first lags, where every instrument has quirks."""
@@ -81,9 +81,10 @@ class Weighing(NamedTuple):
     weights: np.ndarray
     """The evidence for each law."""
     fitted: np.ndarray
-    """The likeliest trusted candidate's curve. The floor and the blur are its own, too."""
+    """The likeliest trusted candidate's curve. The next three are its own, too."""
     floor: float
     blur: float
+    best_hurst: float
     trust: float
     """The probability that a trusted candidate holds. The rest are means over those."""
     hurst: float
@@ -106,8 +107,8 @@ def tabulate_laws(ndim: int, start: int, stop: int, with_blur: bool) -> Laws:
         variances = np.outer(each, variance)
         return Laws(curves / curves[:, :1], variances, effects, hursts, blur * each, prior)
 
-    # The fewer the data, the less finely they tell exact laws apart.
-    exact = np.linspace(0, 1, int(np.clip(4 * lags[-1] ** (ndim / 2), 40, 300)) + 1)
+    reach = lags[-1] ** (ndim / 2)  # the fewer the data, the less finely they tell laws apart
+    exact = np.linspace(0, 1, int(np.clip(4 * reach, 40, 300)) + 1)
     families = [
         family(exact, np.full(len(lags), _EXACT_SCATTER**2), 1.0),
         family(np.r_[0:1.19:0.03, 1.2:3.01:0.1], real, _REAL_ODDS),
@@ -115,7 +116,8 @@ def tabulate_laws(ndim: int, start: int, stop: int, with_blur: bool) -> Laws:
     for blur in 2 ** np.arange(-2, 3.01, _BLUR_STEP):
         if with_blur and 6 * blur <= lags[-1]:  # real blur is only roughly Gaussian
             variance = _BLURRED_SCATTER**2 + (_FINEST_SCATTER * (1 + blur) / lags) ** 2
-            families.append(family(np.arange(0.02, 1.2, 0.05), variance, _BLUR_ODDS, blur))
+            hursts = np.arange(0.02, 1.2, 0.05 if reach > 20 else 0.1)
+            families.append(family(hursts, variance, _BLUR_ODDS, blur))
     laws = Laws(*map(np.concatenate, zip(*families, strict=True)))
     return Laws(*(column[laws.hursts.argsort()] for column in laws))
 
@@ -134,9 +136,13 @@ def _blurred(hursts: np.ndarray, lags: np.ndarray, blur: float, ndim: int) -> np
 
 
 def weigh(curve: Curve, part: slice, laws: Laws, noise_odds: float, may_end: bool) -> Weighing:
-    """Weigh the laws for a part of a curve. If they ``may_end``, that is after two octaves."""
-    n_lags = part.stop - part.start
-    points = curve.lags[part], curve.mean_squares[part], curve.patchiness * curve.variances[part]
+    """Weigh the laws for a part of a curve. If they ``may_end``, that is after two octaves.
+
+    The errors of neighbouring lags go together, so a long curve counts as up to twice as unsure.
+    """
+    n_lags, reach = part.stop - part.start, _SCALE_LIST[part.stop - 1] ** (curve.ndim / 2)
+    variances = max(curve.patchiness, 1 + ramp(reach, 6, 24)) * curve.variances[part]
+    points = curve.lags[part], curve.mean_squares[part], variances
     outputs = np.zeros(len(laws.hursts)), np.empty(laws.curves.shape[1])
     least_lags = min(4, n_lags) if may_end else n_lags
     return Weighing(*outputs, *_weigh(points, tuple(laws), noise_odds, least_lags, outputs))
@@ -226,7 +232,8 @@ def _weigh(
         signal = amplitude * curves[law, k] * max(1 + shift * effects[law, k], 0.1)
         fitted[k] = (signal + floor) * values[0]
     blur, per = blurs[law] * np.exp2(shift * _BLUR_STEP / 2), 1 / max(trusted, 1e-300)
-    return floor * values[0], blur, trusted / total, sum_hurst * per, sum_start * per, sum_end * per
+    means = sum_hurst * per, sum_start * per, sum_end * per
+    return floor * values[0], blur, hursts[law], trusted / total, *means
 
 
 @kernel
