@@ -20,9 +20,8 @@ from skfractal.roughness._result import LEAST_SPREAD, ScalingFit, Verdict
 _LEAST_HURST = 0.03
 _NOISE_ODDS = 0.1
 _MOST_SPIKES = 0.002
-_SPIKE_REACH = 3
-_SPIKE_HEIGHT = 12
-"""In units of the departure from their neighbours that nine heights in ten stay within."""
+_SPIKE_REACH, _SPIKE_HEIGHT = 3, 12
+"""In pixels, and in units of the departure that nine heights in ten stay within."""
 
 
 class _Law(NamedTuple):
@@ -43,8 +42,7 @@ def fit_heights(
     in_full: bool,
 ) -> ScalingFit:
     """Fit heights, in pixels. The interval and the fit of each direction come only ``in_full``."""
-    is_profile = stack.pixels.ndim == 2
-    heights = _as_heights(stack.pixels, stack.visible)
+    heights, is_profile = _as_heights(stack.pixels, stack.visible), stack.pixels.ndim == 2
     axes: tuple[int, ...] = (1,) if is_profile else (0, 1) if axis is None else (axis,)
     side = min(heights.values.shape[axes[0]], heights.values.shape[axes[-1]])
     # Go as far as leaves several independent differences, or as far as is asked for and fits.

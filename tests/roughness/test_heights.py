@@ -155,7 +155,8 @@ def test_intervals_cover(ndim, deviation):
         samples = [make_fbm_surface((48, 48), 0.5, random_state=seed) for seed in range(300)]
     samples = samples + deviation * np.random.default_rng(2).normal(size=np.shape(samples))
     low, high = np.transpose([fit_scaling(sample).interval for sample in samples])
-    assert 0.9 <= np.mean((low <= ndim + 0.5) & (ndim + 0.5 <= high)) <= 0.99
+    coverage = np.mean((low <= ndim + 0.5) & (ndim + 0.5 <= high))
+    assert 0.92 <= coverage <= (0.995 if deviation else 0.985)  # with noise, it errs wide
 
 
 @pytest.mark.parametrize("period", [5, 12, 12.7, 40])

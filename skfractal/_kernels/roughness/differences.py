@@ -128,8 +128,10 @@ def _sum_lines(
             # As lines are skipped in a map, points are in a long profile.
             if length >= _LONG_PROFILE and n > _ENOUGH_POINTS and lags[k] == 4 << halvings:
                 n, halvings = (n + 1) // 2, halvings + 1
-                for i in range(n + _VECTOR):
-                    lines[j, np.uint64(i)] = lines[j, np.uint64(2 * i)] if i < n else np.nan
+                for i in range(n):
+                    lines[j, np.uint64(i)] = lines[j, np.uint64(2 * i)]
+                for i in range(n, n + _VECTOR):
+                    lines[j, i] = np.nan
             lag, layer = lags[k] >> halvings, layers[j, k]
             if layer < 0:
                 continue

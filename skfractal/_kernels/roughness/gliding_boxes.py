@@ -11,7 +11,7 @@ import numpy as np
 
 from skfractal._runtime.jit import kernel
 
-_STRAY_DISTANCE = 2
+_STRAY_DISTANCE, _ALL_BITS = 2, np.uint64(2**64 - 1)
 
 
 class Bitmap(NamedTuple):
@@ -51,7 +51,7 @@ def dilate(
         source[i] = words[i]
     for k in range(len(sizes)):
         for axis in range(len(strides) if k else 0):
-            _add_shifted(target, source, (sizes[k - 1] - sizes[k]) * strides[axis], -1)
+            _add_shifted(target, source, (sizes[k - 1] - sizes[k]) * strides[axis], True)
             source, target = target, source
         counts[k] = _count_bits(source)
     return source
@@ -66,7 +66,7 @@ def find_strays(words: np.ndarray, strides: np.ndarray) -> tuple[np.ndarray, np.
             near[i] = words[i] | others[i]
         for step in range(-_STRAY_DISTANCE, _STRAY_DISTANCE + 1):
             if step:
-                _add_shifted(others, near, step * stride, 0)
+                _add_shifted(others, near, step * stride, False)
     for i in range(len(words)):
         near[i] = words[i] & ~others[i]
     return near, _count_bits(near), _count_bits(words)
@@ -96,12 +96,12 @@ def find_bounds(words: np.ndarray, strides: np.ndarray, bounds: np.ndarray) -> N
 
 
 @kernel
-def _add_shifted(target: np.ndarray, source: np.ndarray, shift: int, unshifted: int) -> None:
+def _add_shifted(target: np.ndarray, source: np.ndarray, shift: int, with_own: bool) -> None:
     """Set each bit of the target whose source bit ``shift`` places further on is set.
 
-    With ``unshifted=-1``, all ones, the source bit at its own place counts too.
+    ``with_own``, the source bit at its own place counts too.
     """
-    n, ahead, keep = len(source), shift >> 6, np.uint64(unshifted)
+    n, ahead, keep = len(source), shift >> 6, _ALL_BITS * np.uint64(with_own)
     low, high, one = np.uint64(shift & 63), np.uint64(63 - (shift & 63)), np.uint64(1)
     for i in range(-ahead):
         target[i] |= source[i] & keep
