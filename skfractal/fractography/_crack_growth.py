@@ -344,7 +344,7 @@ class CrackGrowthRegressor(MetaEstimatorMixin, RegressorMixin, HeldOutModel):
         return tags
 
 
-def _fit_copy(model: BaseEstimator, X: Images, y: np.ndarray, groups: ArrayLike) -> BaseEstimator:
+def _fit_copy(model: BaseEstimator, X: Images, y: np.ndarray, groups: object) -> BaseEstimator:
     """Fit a clone, and get ``groups`` to every step and splitter in it that takes them."""
     estimator = clone(model)
     if groups is None:

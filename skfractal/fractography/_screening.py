@@ -22,8 +22,8 @@ def one_pixel_size(fitted: object, X: Images) -> np.ndarray:
     """Return the pixel size of each extractor that knows one, and refuse a mixture."""
     widths = []
     for extractor in image_readers(fitted):
-        if getattr(extractor, "pixel_size_range_", None) is not None:
-            finest, coarsest = extractor.pixel_size_range_
+        if (sizes := getattr(extractor, "pixel_size_range_", None)) is not None:
+            finest, coarsest = sizes
             if (coarsest > finest * (1 + TOLERANCE)).any():
                 raise ValueError(
                     f"The pixel size is {_where(coarsest, X, extractor)}, but "

@@ -83,7 +83,7 @@ def sample_rows(n_images: int) -> np.ndarray:
 def is_unfamiliar(known: Familiarity, features: np.ndarray, times: float = 1) -> np.ndarray:
     """Tell which rows are past so many ``times`` either limit."""
     scores = np.concatenate([_scores(known, batch) for batch in in_batches(features)])
-    return (scores > times * known["limits"]).any(axis=1)
+    return np.asarray((scores > times * known["limits"]).any(axis=1))
 
 
 def warn_of_unfamiliar(unfamiliar: np.ndarray, X: Images, stacklevel: int = 2) -> None:

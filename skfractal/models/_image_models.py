@@ -103,7 +103,9 @@ class ImageModel(HeldOutModel):
     def _unfitted_extractor(self) -> BaseEstimator:
         return FractalFeatures(extended=True) if self.extractor is None else self.extractor
 
-    def _fit(self, X: Images, y: np.ndarray, groups: ArrayLike, weights: np.ndarray) -> Learnt:
+    def _fit(
+        self, X: Images, y: np.ndarray, groups: ArrayLike | None, weights: ArrayLike
+    ) -> Learnt:
         """Check all that can be checked at once, and then fit the extractor and the head."""
         check_number(self.alpha, "alpha", 0, optional=True)
         check_choice(self.kernel, "kernel", (False, True))
@@ -113,8 +115,9 @@ class ImageModel(HeldOutModel):
         nuisances = as_nuisances(self.ignore, extractor)
         check_one_each(X, y, "targets")
         codes = None if groups is None else as_group_codes(groups, len(y))
+        weights = np.asarray(as_weights(weights, len(y)))
 
-        vars(self).pop("coef_", None)  # a fit that fails must not leave half of the last one
+        self.__dict__.pop("coef_", None)  # a fit that fails must not leave half of the last one
         self.extractor_ = clone(extractor)
         pass_on_settings(self, self.extractor_)
         table = self._table(partial(self.extractor_.fit_transform, y=y), X)
@@ -154,11 +157,12 @@ class ImageModel(HeldOutModel):
         with config_context(transform_output="default"):
             table = check_array(extract(X), True, dtype=np.float64, ensure_all_finite="allow-nan")
         table = table if isinstance(table, np.ndarray) else table.toarray()
-        gaps = np.isnan(table).any(axis=1)
-        strict = deepcopy(self.extractor_) if gaps.any() else None
+        if not (gaps := np.flatnonzero(np.isnan(table).any(axis=1))).size:
+            return table
+        strict = deepcopy(self.extractor_)
         for reader in image_readers(strict):
-            vars(reader).update(on_error="raise", verbose=0)
-        for row in np.flatnonzero(gaps):
+            reader.__dict__.update(on_error="raise", verbose=0)
+        for row in gaps:
             try:
                 strict.transform(take_rows(X, np.array([row])))
             except (ValueError, OSError):
@@ -167,7 +171,7 @@ class ImageModel(HeldOutModel):
                 f"Row {row} has NaN in feature {np.isnan(table[row]).argmax()}, and no bad image "
                 "is the cause. Fill the gaps in its other columns, as SimpleImputer does."
             )
-        return np.where(gaps[:, np.newaxis], np.nan, table)
+        return np.where(np.isnan(table).any(axis=1, keepdims=True), np.nan, table)
 
     def _from_images(self, X: Images, method: str) -> np.ndarray:
         """Answer for a public method, and warn its caller of unfamiliar images."""
@@ -403,9 +407,9 @@ class FractalRegressor(MultiOutputMixin, RegressorMixin, ImageModel):
         """
         if y is None:
             raise ValueError("FractalRegressor requires y to be passed, but the target y is None")
-        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        weights = as_weights(1 if sample_weight is None else sample_weight, len(y))
-        learnt, outputs = self._fit(X, y, groups, weights), slice(None) if y.ndim > 1 else 0
+        targets = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        learnt = self._fit(X, targets, groups, 1 if sample_weight is None else sample_weight)
+        outputs = slice(None) if targets.ndim > 1 else 0
         self.held_out_error_ = np.sqrt(learnt.loss[outputs])
         # The penalty and the blend were chosen to suit these errors, which a few specimens flatter.
         count = learnt.groups.max() + 1 if self.held_out_by_ == "groups" else len(learnt.groups)

@@ -57,7 +57,7 @@ class Learner:
         self._weights = weights / weights.mean()
         self._features, self._centre, self._scale = standardize(table, self._weights)
         self._classes = y.argmax(axis=1) if y.dtype == bool else None
-        in_units = standardize(y, weights) if self._classes is None else (1.0 * y, 0, 1)
+        in_units: tuple = standardize(y, weights) if self._classes is None else (1.0 * y, 0, 1)
         self._targets, self._target_mean, self._target_scale = in_units
         factors = self._features.any(axis=0) / self._scale
         self._changes = {
@@ -245,7 +245,8 @@ def kernel_values(kernel: Kernel, features: np.ndarray) -> np.ndarray:
 
 
 def _similarities(rows: np.ndarray, examples: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    exponents = 2 * rows @ examples.T
+    exponents = rows @ examples.T
+    exponents *= 2
     exponents -= np.einsum("ij,ij->i", rows, rows)[:, np.newaxis]
     exponents -= squares
     return np.exp(exponents, out=exponents)

@@ -80,7 +80,8 @@ class LinearFits:
             kept = np.where(folds == fold, 0, weights)
             self._totals[fold] = float(kept.sum())
             self._signals[fold] = signal = self._signal(kept / kept.sum())
-            residuals = features - signal.centre - (targets @ signal.rows if of_classes else 0)
+            means = targets @ (signal.centre + signal.rows) if of_classes else signal.centre
+            residuals = np.subtract(features, means, dtype=np.float32)
             self._scatters[fold] = _gram(residuals, kept / kept.sum())
         self._nuisances = {
             kind: self._grams(differences, weights[rows] * weight, folds[rows])

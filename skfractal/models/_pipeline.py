@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.linear_model import LinearRegression
@@ -59,11 +58,11 @@ class FractalPipeline(Pipeline, HeldOutModel):
     array([False,  True])
     """
 
-    def _fit(self, X: Images, y: ArrayLike | None = None, *args: object, **kwargs: Any) -> object:
+    def _fit(self, X: Images, y: Any = None, *args: object, **kwargs: Any) -> object:
         """Fit all steps but the last, for ``Pipeline``, and keep a sample of what they make."""
         features = super()._fit(X, y, *args, **kwargs)
         for stale in ("feature_cloud_", "_sample"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if (table := as_numeric_table(features)) is not None:
             rows, params = sample_rows(len(table)), kwargs["raw_params"]
             groups = params.get(f"{self.steps[-1][0]}__groups", params.get("groups"))
