@@ -103,9 +103,7 @@ class ImageModel(HeldOutModel):
     def _unfitted_extractor(self) -> BaseEstimator:
         return FractalFeatures(extended=True) if self.extractor is None else self.extractor
 
-    def _fit(
-        self, X: Images, y: np.ndarray, groups: ArrayLike | None, weights: ArrayLike
-    ) -> Learnt:
+    def _fit(self, X: Images, y: np.ndarray, groups: ArrayLike | None, weight: ArrayLike) -> Learnt:
         """Check all that can be checked at once, and then fit the extractor and the head."""
         check_number(self.alpha, "alpha", 0, optional=True)
         check_choice(self.kernel, "kernel", (False, True))
@@ -115,7 +113,7 @@ class ImageModel(HeldOutModel):
         nuisances = as_nuisances(self.ignore, extractor)
         check_one_each(X, y, "targets")
         codes = None if groups is None else as_group_codes(groups, len(y))
-        weights = np.asarray(as_weights(weights, len(y)))
+        weights = np.asarray(as_weights(weight, len(y)))
 
         self.__dict__.pop("coef_", None)  # a fit that fails must not leave half of the last one
         self.extractor_ = clone(extractor)

@@ -8,10 +8,10 @@ from scipy.linalg import cho_solve, cholesky
 
 from skfractal.linear._ridge import standardize
 from skfractal.models._familiarity import look_alike_clusters
-from skfractal.models._linear_fits import Choice, LinearFits
+from skfractal.models._linear_fits import Choice, LinearFits, even_sample
 from skfractal.models._objectives import Classification, Regression, caution
 from skfractal.models._rows import in_batches
-from skfractal.models._views import Changes, random_keys
+from skfractal.models._views import Changes
 
 N_FOLDS = 5
 USUAL_ALPHA = 0.1
@@ -53,7 +53,7 @@ class Learner:
     def __init__(
         self, table: np.ndarray, y: np.ndarray, weights: np.ndarray, changes: dict[str, Changes]
     ) -> None:
-        self._sums, self._keys = table.sum(axis=1), random_keys(table)
+        self._sums = table.sum(axis=1)
         self._weights = weights / weights.mean()
         self._features, self._centre, self._scale = standardize(table, self._weights)
         self._classes = y.argmax(axis=1) if y.dtype == bool else None
@@ -107,11 +107,11 @@ class Learner:
         targets, weights, classes = self._targets, self._weights, self._classes
         self._objective: Classification | Regression
         if classes is None:
-            folds, judged = deal_folds(groups, targets[:, 0], self._keys), weights > 0
+            folds, judged = deal_folds(groups, targets[:, 0], self._sums), weights > 0
             self._objective = Regression(targets, weights)
         else:
             rarity = np.argsort(np.argsort(targets.sum(axis=0), kind="stable"))
-            folds = deal_folds(groups, rarity[classes], self._keys)
+            folds = deal_folds(groups, rarity[classes], self._sums)
             known = np.array([targets[folds != fold].any(axis=0) for fold in range(N_FOLDS)])
             judged, priors = known[folds, classes], np.average(targets, axis=0, weights=weights)
             known = known[folds[judged]]
@@ -179,12 +179,12 @@ class Learner:
 
     def _fit_kernel(self, choice: Choice, without: int | None) -> Kernel:
         """Fit to the images outside a fold and, while there is room, to their views."""
-        rows = np.argsort(self._keys, kind="stable")[:MOST_EXAMPLES]
+        rows = even_sample(self._sums, MOST_EXAMPLES)
         features, weights = self._features[rows], self._weights[rows]
         if choice.ignored and len(rows) < ROOM_FOR_VIEWS:
             images = np.concatenate([self._changes[kind].images for kind in choice.ignored])
             differences = np.vstack([self._changes[kind].differences for kind in choice.ignored])
-            kept = np.argsort(random_keys(differences), kind="stable")[: ROOM_FOR_VIEWS - len(rows)]
+            kept = even_sample(self._sums[images], ROOM_FOR_VIEWS - len(rows))
             features = np.vstack([features, self._features[images[kept]] + differences[kept]])
             weights = np.append(weights, _WEIGHT_OF_A_VIEW * self._weights[images[kept]])
             rows = np.append(rows, images[kept])
@@ -200,7 +200,7 @@ def deal_folds(groups: np.ndarray, strata: np.ndarray, keys: np.ndarray) -> np.n
     """Return each row's fold, dealing out the groups in the order of their least stratum.
 
     Every fold then gets its share of each class, or of each part of a target's range. The keys
-    break ties.
+    break ties, so that the order of the rows does not matter.
     """
     least = np.full((2, groups.max() + 1), np.inf)
     for found, values in zip(least, (keys, strata), strict=True):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, solve_triangular
 
-from skfractal.models._views import Changes, random_keys
+from skfractal.models._views import Changes
 
 LEAST_VARIANCE = 0.01
 """Added to each feature's variance within classes, which may be estimated from nothing."""
@@ -134,7 +134,7 @@ class LinearFits:
         """Return how far some of a fold's images lie from their class's true mean."""
         signal = self._signals[fold]
         rows = np.flatnonzero((self._folds == fold) & (self._targets @ signal.target_means > 0))
-        rows = rows[np.argsort(random_keys(self._features[rows]))[:_MOST_DISTANCES]]
+        rows = rows[even_sample(self._features[rows].sum(axis=1), _MOST_DISTANCES)]
         deviations = self._features[rows] - signal.centre - self._targets[rows] @ signal.rows
         inflation = np.sqrt(1 + self._targets[rows] @ signal.uncertainty)
         return (deviations / inflation[:, np.newaxis]).astype(np.float32)
@@ -146,6 +146,15 @@ class LinearFits:
         }
         whole = sum(inside.values())
         return {fold: (whole - inside.get(fold, 0)) / total for fold, total in self._totals.items()}
+
+
+def even_sample(values: np.ndarray, most: int) -> np.ndarray:
+    """Return the places of at most so many values, spread over their ranks by the golden ratio.
+
+    Unlike a random sample, it hardly changes when the values are shuffled or nudged.
+    """
+    ranks = np.argsort(np.arange(len(values)) * 0.6180339887 % 1)[:most]
+    return np.argsort(values, kind="stable")[ranks]
 
 
 def _gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

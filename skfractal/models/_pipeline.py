@@ -1,6 +1,6 @@
 """A pipeline that knows its training images, and ready-made ones from images to a prediction."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -27,6 +27,8 @@ from skfractal.models._rows import as_numeric_table, as_rows
 
 Steps = list[tuple[str, BaseEstimator]]
 Method = Literal["default", "multiparametric", "multifractal", "fluctuation", "combined"]
+
+_selector = partial(SequentialBackwardSelector, target="numbers")  # for least squares
 
 
 class FractalPipeline(Pipeline, HeldOutModel):
@@ -168,18 +170,18 @@ def _steps_of_the_paper(method: Method, inputs: dict) -> Steps:
 
     if method == "multiparametric":
         counts = extractor(BoxCountingFeatures, pj=2.5, output="counts")
-        selector = SequentialBackwardSelector(criterion="pvalue", max_start="all")
+        selector = _selector(criterion="pvalue", max_start="all")
         return [("features", counts), ("select", selector)]
     fluctuation = _by_sigma(extractor(MultifractalFluctuations, q=15 / 14))
     features = extractor(GeneralizedDimensions)
     if method == "combined":
         both = {"fluctuation": fluctuation, "multifractal": _by_sigma(features)}
         features = FeatureUnion([(name, Pipeline(steps)) for name, steps in both.items()])
-    selector = SequentialBackwardSelector(25, criterion="sigma", allow_fewer=True)
+    selector = _selector(25, criterion="sigma", allow_fewer=True)
     down_to_25 = [("features", features), ("pct", PCTransform()), ("select", selector)]
     return fluctuation if method == "fluctuation" else down_to_25
 
 
 def _by_sigma(features: BaseEstimator) -> Steps:
-    selector = SequentialBackwardSelector(criterion="sigma", max_start="all")
+    selector = _selector(criterion="sigma", max_start="all")
     return [("features", features), ("pct", PCTransform()), ("select", selector)]

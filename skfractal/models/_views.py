@@ -75,7 +75,9 @@ def measure_changes(
     """
     if not (views := views_for(extractor, nuisances)) or not len(rows):
         return {}
-    images, keys = images_of(extractor, X), random_keys(table)
+    # A row's key depends on that row alone, so that the folds of a cross-validation ask for the
+    # same views, which are then cached.
+    images, keys = images_of(extractor, X), table.sum(axis=1) % 1
     samples = [np.argsort((keys - k / len(views)) % 1, kind="stable") for k in range(len(views))]
     jobs = sorted((i, k) for k, order in enumerate(samples) for i in order[:MOST_IMAGES_A_VIEW])
     pictures = (viewed(images[rows[image]], views[index][1]) for image, index in jobs)
@@ -89,12 +91,3 @@ def measure_changes(
             weight = np.mean(kinds == kind) * len(table) / chosen.sum()
             changes[kind] = Changes(sources[chosen], differences[chosen], weight)
     return changes
-
-
-def random_keys(table: np.ndarray) -> np.ndarray:
-    """Draw a number from 0 to 1 for each row, which depends on that row alone.
-
-    So the order of the images does not matter, and the folds of a cross-validation ask for the same
-    views, which are then cached.
-    """
-    return table.sum(axis=1) % 1

@@ -120,6 +120,15 @@ def test_the_order_of_the_images_does_not_matter(cls, y):
 
 
 @BOTH
+def test_one_level_in_one_pixel_of_each_training_image_hardly_matters(cls, y):
+    nudged = IMAGES.copy()
+    nudged[:, 20, 20] ^= 1
+    method = "predict_proba" if cls is FractalClassifier else "predict"
+    found, expected = (getattr(cls().fit(X, y), method)(NEW) for X in (nudged, IMAGES))
+    assert_allclose(found, expected, atol=0.02)
+
+
+@BOTH
 def test_every_form_of_images_gives_one_model(cls, y, tmp_path):
     paths = [tmp_path / f"{i}.png" for i in range(len(IMAGES))]
     for path, image in zip(paths, IMAGES, strict=True):
