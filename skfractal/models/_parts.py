@@ -1,8 +1,8 @@
 """Part a fitted model into its extractor and its head, which is all that follows the extractor.
 
-:func:`steps_of` opens pipelines, searches and the like, and any fitted model that declares its steps in a
-method ``__skfractal_steps__(method)``. The method "response" stands for the output that is nearest
-to a sum over the features: a class's score, or the logarithm of a growth rate.
+:func:`steps_of` opens pipelines, searches and the like, and any fitted model that declares its
+steps in a method ``__skfractal_steps__(method)``. The method "response" stands for the output that
+is nearest to a sum over the features: a class's score, or the logarithm of a growth rate.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator
