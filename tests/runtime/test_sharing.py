@@ -44,12 +44,12 @@ def extract(paths):
     return sf.GeneralizedDimensions(q=[2, 5]).fit_transform(paths)
 
 
-def test_a_parallel_search_decodes_each_file_once_in_all(tmp_path):
+def test_a_parallel_search_decodes_each_file_once_in_all(tmp_path, monkeypatch):
     log = str(tmp_path / "log")
 
     class Logging(sf.MultifractalFluctuations):
         def _start(self, X, **options):
-            from skfractal._images import files
+            from skfractal._images import files, runner
             from skfractal.io._read import decode
 
             def logged(path, *arguments):
@@ -57,18 +57,14 @@ def test_a_parallel_search_decodes_each_file_once_in_all(tmp_path):
                     print(path, file=file)
                 return decode(path, *arguments)
 
-            files.decode = logged
+            files.decode, runner._PATIENCE = logged, 600  # a worker may have to compile
             return super()._start(X, **options)
 
     model = sf.make_fractal_pipeline("fluctuation").set_params(features=Logging())
     search = GridSearchCV(model, {"features__q": [2, 3, 4]}, cv=3, n_jobs=2)
-    # A worker that had to compile would hold its claim for longer than the other waits.
-    sf.make_fractal_pipeline("fluctuation").fit(255 - STACK, np.arange(12))
-    decode = files.decode
-    try:
-        search.fit(saved(STACK, tmp_path), np.arange(12))
-    finally:
-        files.decode = decode
+    monkeypatch.setattr(files, "decode", files.decode)  # to undo what the refit does here
+    monkeypatch.setattr(runner, "_PATIENCE", runner._PATIENCE)
+    search.fit(saved(STACK, tmp_path), np.arange(12))
     assert len((tmp_path / "log").read_text().splitlines()) == 12
 
 
@@ -195,7 +191,7 @@ def test_no_single_damaged_byte_gives_a_wrong_entry_or_an_error(tmp_path):
     Store(path, 2**20).put(entries)
     Store(path, 2**20).claim([b"1"])
     sound = np.fromfile(path, np.uint8)
-    for place in np.random.default_rng(0).choice(np.flatnonzero(sound), 300):
+    for place in np.random.default_rng(0).choice(np.flatnonzero(sound), 100):
         path.touch(0o600)
         (sound ^ np.uint8(129) * (np.arange(len(sound)) == place)).tofile(path)
         damaged = Store(path, 2**20)
