@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skfractal._warnings import NoScalingWarning
+from skfractal.anomaly import FractalAnomalyDetector
 from skfractal.features._box_counting import BoxCountingFeatures
 from skfractal.features._detrended import DetrendedFluctuations
 from skfractal.features._fractal import FractalFeatures
@@ -41,7 +42,7 @@ def warm_up(dtypes: Iterable[DTypeLike] = ("uint8", "uint16", "float32", "float6
 
 
 def _use_every_kernel(dtype: np.dtype, side: int) -> None:
-    """The models have no kernels of their own, so extractors and maps stand in for them."""
+    """The classifier and the segmenter have no kernels of their own, and are slow to fit."""
     walk = np.random.default_rng(0).normal(size=(side, side, 3)).cumsum(axis=0).cumsum(axis=1)
     np.random.default_rng().shuffle(walk[0])  # a new image, which no cache can answer for
     white = np.iinfo(dtype.name).max if dtype.kind in "ui" else 1
@@ -62,6 +63,7 @@ def _use_every_kernel(dtype: np.dtype, side: int) -> None:
         for extractor in extractors:
             extractor.fit_transform([image])
         feature_map(FractalFeatures(extended=True), image, 40, step=8)
+        FractalAnomalyDetector().fit([image, image[::-1]])
         fractal_dimension(image)
         fractal_dimension(image, threshold=threshold)
     for extractor in (BoxCountingFeatures(method="binary"), GeneralizedDimensions()):

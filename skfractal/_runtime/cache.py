@@ -40,6 +40,7 @@ _MOST_WITHOUT_A_FIT, _LATEST_CALLS = 2**25, 2
 _SCORING_CALLS = 16  # so soon after a fit, a worker is in a search and not serving requests
 _OVERHEAD = 400  # bytes, for a key and its places in the tables, or for an array's header
 _RESERVED_SHARES = 0.0, 0.375, 0.625  # of each shelf
+_FILE_NAME = "skfractal.cache"
 _CHOOSE = Random(0).choice  # not from the user's own random numbers
 _LOCK = lock_that_survives_fork()
 
@@ -72,13 +73,15 @@ class Cache:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._followed, self._n_calls_since_fit, self._n_calls = settings, _SCORING_CALLS, 0
+        self._followed, self._owner = settings, os.getpid()  # whose temporary folder is in use
+        self._n_calls_since_fit, self._n_calls = _SCORING_CALLS, 0
         self._restart(settings)
 
     def _restart(self, settings: Settings) -> None:
         with _LOCK:
             self.settings, self.size = settings, settings.size
             self._shelves: list[RRCache] = [RRCache(self.size, _CHOOSE, _size_of) for _ in Shelf]
+            # The number of a call, and the shelf, keys and bytes of entries that it added.
             self._since_fit: deque[tuple[int, Shelf, list[Hashable], float]] = deque()
             self._n_bytes_since_fit = 0.0
 
@@ -146,12 +149,12 @@ class Cache:
     def store(self) -> Store | None:
         """Return where to look for what other processes have measured."""
         size, folder, *_ = self.settings
-        if size and folder is not None:
+        if size and folder:
             return _store_in(folder, size)
         with suppress(OSError):  # there is no temporary folder
             if size and self.is_in_search:
                 path = _temporary_folder(self._owner)
-                if self._owner != os.getpid() or path.exists():
+                if self._owner != os.getpid() or (path / _FILE_NAME).exists():
                     return _store_in(_make_private(path), size)
         return None
 
@@ -195,7 +198,7 @@ def _make_private(folder: Path) -> Path:
 
 @lru_cache(maxsize=1)
 def _store_in(folder: str | Path, size: int) -> Store:
-    return Store(Path(folder, "skfractal.cache"), size)
+    return Store(Path(folder, _FILE_NAME), size)
 
 
 @atexit.register

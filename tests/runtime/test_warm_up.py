@@ -18,6 +18,7 @@ def use_the_models(dtype):
         sf.FractalClassifier().fit(tiles, [0, 1] * 4).predict([tiles[0][:, ::-1]])
         sf.FractalRegressor().fit(tiles, range(8)).predict([tiles[0][:, ::-1]])
         sf.MultifractalFluctuations().fit_transform(tiles)
+        sf.FractalAnomalyDetector().fit(tiles).predict([tiles[0][:, ::-1]])
         sf.fractal_dimension(image)
     labels = np.tri(*tiles[0].shape[:2], dtype=int)
     sf.FractalSegmenter().fit(tiles[:1], [labels]).predict(tiles[1:2])
