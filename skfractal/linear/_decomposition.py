@@ -1,5 +1,6 @@
 """The principal component transform."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from skfractal._storage import StoredEstimator
 from skfractal.linear._rounding import FLOATS, rounding_of
 
 
+@dataclass(eq=False, repr=False)
 class PCTransform(TransformerMixin, StoredEstimator):
     """Principal components, down to the last one that is more than rounding noise.
 
@@ -51,23 +53,34 @@ class PCTransform(TransformerMixin, StoredEstimator):
     (array([[10.]]), array([1.]))
     """
 
-    def __init__(
-        self,
-        n_components: float | None = None,
-        *,
-        standardize: bool = False,
-        whiten: bool = False,
-        tol: float = 1e-8,
-    ) -> None:
-        self.n_components = n_components
-        self.standardize = standardize
-        self.whiten = whiten
-        self.tol = tol
+    n_components: float | None = None
+    _: KW_ONLY
+    standardize: bool = False
+    whiten: bool = False
+    tol: float = 1e-8
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the components of X."""
         self._check_parameters()
-        self._fit(validate_data(self, X, dtype=FLOATS))
+        table = validate_data(self, X, dtype=FLOATS)
+        noise = rounding_of(table) * np.abs(table).max(axis=0)
+        table = table.astype(np.float64, copy=False)
+        self.mean_, self.scale_ = table.mean(axis=0), np.ones(table.shape[1])
+        varies = np.ptp(table, axis=0) > 2 * noise
+        centred = (table - self.mean_).compress(varies, axis=1)
+        if self.standardize and varies.any():
+            self.scale_[varies] = centred.std(axis=0, ddof=1)
+            centred /= self.scale_[varies]
+
+        singular, ratios, directions = self._decompose(centred, (noise / self.scale_)[varies])
+        most = self.n_components or len(singular)
+        if most < 1:  # a share of the variance
+            most = int(np.searchsorted(ratios.cumsum(), most)) + 1
+        k = self.n_components_ = min(len(singular), int(most))
+        self.components_ = np.zeros((k, table.shape[1]))
+        self.components_[:, varies] = directions[:k]
+        self.singular_values_, self.explained_variance_ratio_ = singular[:k], ratios[:k]
+        self.explained_variance_ = self.singular_values_**2 / max(len(table) - 1, 1)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -88,24 +101,6 @@ class PCTransform(TransformerMixin, StoredEstimator):
         """Return the names pc1, pc2, and so on."""
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks them
         return np.array([f"pc{i + 1}" for i in range(self.n_components_)], dtype=object)
-
-    def _fit(self, X: np.ndarray) -> None:
-        noise = rounding_of(X) * np.abs(X).max(axis=0)
-        X = X.astype(np.float64, copy=False)
-        self.mean_ = X.mean(axis=0)
-        varies = np.ptp(X, axis=0) > 2 * noise
-        centred = (X - self.mean_).compress(varies, axis=1)
-        self.scale_ = np.ones(X.shape[1])
-        if self.standardize and varies.any():
-            self.scale_[varies] = centred.std(axis=0, ddof=1)
-            centred /= self.scale_[varies]
-
-        singular, ratios, directions = self._decompose(centred, (noise / self.scale_)[varies])
-        k = self.n_components_ = min(len(singular), self._most_components(ratios))
-        self.components_ = np.zeros((k, X.shape[1]))
-        self.components_[:, varies] = directions[:k]
-        self.singular_values_, self.explained_variance_ratio_ = singular[:k], ratios[:k]
-        self.explained_variance_ = self.singular_values_**2 / max(len(X) - 1, 1)
 
     def _decompose(self, centred: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the singular values, variance ratios and directions that are not rounding."""
@@ -129,13 +124,6 @@ class PCTransform(TransformerMixin, StoredEstimator):
         check_choice(self.standardize, "standardize", (True, False))
         check_choice(self.whiten, "whiten", (True, False))
         check_number(self.tol, "tol", 0, 1)
-
-    def _most_components(self, ratios: np.ndarray) -> int:
-        if self.n_components is None:
-            return len(ratios)
-        if self.n_components < 1:
-            return int(np.searchsorted(ratios.cumsum(), self.n_components)) + 1
-        return int(self.n_components)
 
     def _score_scale(self) -> np.ndarray | float:
         whitens = self.whiten and self.explained_variance_.all()

@@ -5,9 +5,11 @@ residuals. Wilks' lambda is a ratio of two of these. Here "RSS" is the m-th root
 for one target is the residual sum of squares.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import betainc, gammaln
 
 from skfractal._runtime.jit import kernel
@@ -39,18 +41,6 @@ class Elimination(NamedTuple):
     """How many columns competed for the start, or 0 if it had room for all independent ones."""
 
 
-class _Factors(NamedTuple):
-    """A QR factorisation of some columns."""
-
-    columns: np.ndarray
-    triangle: np.ndarray
-    targets: np.ndarray
-    """A row for each: its projections on Q, followed by its residuals."""
-    rss: np.ndarray
-    """With the first 0, 1, 2, ... of the columns."""
-    has_left_out: bool
-
-
 def eliminate(X: np.ndarray, Y: np.ndarray, most: int, *, halve: bool, greedy: bool) -> Elimination:
     """Start from at most ``most`` independent columns, and drop them all, one at a time.
 
@@ -78,38 +68,37 @@ def eliminate(X: np.ndarray, Y: np.ndarray, most: int, *, halve: bool, greedy: b
     table[p : p + m] = axes[:, :m].T @ table[p:]
     most = min(most, max(n - 1 - m, 0))
     n_start = min(most, (n + 1 - m) // 2) if halve else most
+    factor = partial(_orthogonalize, units[:p], noise, floor)
 
-    def factor(size: int, first: np.ndarray = _NO_COLUMNS, greedy: bool = False) -> _Factors:
+    def start_from(size: int, first: np.ndarray = _NO_COLUMNS, greedy: bool = False) -> Elimination:
         rest = table[: p + m].copy()
-        found = _orthogonalize(rest, units[:p], noise, floor, size, first, greedy)
-        columns, overlaps = found[0], found[1][:, : len(found[0])]
-        targets = np.concatenate([overlaps[p:], rest[p:]], axis=1)
-        return _Factors(columns, overlaps[columns].T.copy(), targets, *found[2:])
+        chosen, overlaps, _, has_left_out = factor(rest, size, first, greedy)
+        inverse = lapack.dtrtri(overlaps[chosen], lower=1)[0].T if len(chosen) else np.eye(0)
+        targets = np.hstack([overlaps[p:], rest[p:]])
+        order, rss, partial_lambdas = _drop_all(inverse, targets, floor)
+        columns = chosen[order]
+        return Elimination(
+            columns,
+            rss * np.prod(units[p:] ** (2 / Y.shape[1])),
+            partial_lambdas[:, order],
+            inverse[order] / units[columns, np.newaxis],
+            targets[:, : len(order)].T @ axes[:, :m].T * units[p:],
+            means[columns] * units[columns],
+            means[p:] * units[p:],
+            m,
+            n_varying if has_left_out else 0,
+        )
 
-    start = factor(n_varying) if n_varying <= n - 1 - m else None
-    if start is None or not len(start.columns) == n_varying <= n_start:
-        forward = factor(n_start, greedy=True)
-        first = forward.columns[: _n_significant(forward.rss, n, n_varying, m)]
-        if start is not None and forward.has_left_out:
-            # Only a fit to all columns shows those that matter together, such as a difference.
-            order, rss, *_ = _drop_all(start.triangle, start.targets, floor)
-            found = start.columns[order[: _n_significant(rss[: most + 1], n, n_varying, m)]]
-            first = np.concatenate([found, first[~np.isin(first, found)]])[:most]
-        start = factor(max(n_start, len(first)), first, greedy)
-
-    order, rss, partial_lambdas, inverse = _drop_all(start.triangle, start.targets, floor)
-    columns, means = start.columns[order], means * units
-    return Elimination(
-        columns,
-        rss * np.prod(units[p:] ** (2 / Y.shape[1])),
-        partial_lambdas[:, order],
-        inverse[order] / units[columns, np.newaxis],
-        start.targets[:, : len(order)].T @ axes[:, :m].T * units[p:],
-        means[columns],
-        means[p:],
-        m,
-        n_varying if start.has_left_out else 0,
-    )
+    whole = start_from(n_varying) if n_varying <= n - 1 - m else None
+    if whole and len(whole.columns) == n_varying <= n_start:
+        return whole
+    columns, _, rss, has_left_out = factor(table[: p + m].copy(), n_start, _NO_COLUMNS, True)
+    first = columns[: _n_significant(rss, n, n_varying, m)]
+    if whole and has_left_out:
+        # Only a fit to all columns shows those that matter together, such as a difference.
+        found = whole.columns[: _n_significant(whole.rss[: most + 1], n, n_varying, m)]
+        first = np.concatenate([found, first[~np.isin(first, found)]])[:most]
+    return start_from(max(n_start, len(first)), first, greedy)
 
 
 def wilks_pvalues(
@@ -189,19 +178,16 @@ def _explained(direction: np.ndarray, whitened: np.ndarray) -> float:
     """Sum the squared products of a direction with the whitened targets."""
     total = 0.0
     for target in range(len(whitened)):
-        product = 0.0
-        for i in range(len(direction)):
-            product += direction[i] * whitened[target, i]
-        total += product**2
+        total += _dot(direction, whitened[target]) ** 2
     return total
 
 
 @kernel
 def _orthogonalize(
-    table: np.ndarray,
     units: np.ndarray,
     noise: np.ndarray,
     floor: float,
+    table: np.ndarray,
     max_columns: int,
     first: np.ndarray,
     greedy: bool,
@@ -253,7 +239,7 @@ def _orthogonalize(
                 _subtract(table[j], overlaps[j, k] / length, table[pivot])
                 squares[j] = _dot(table[j], table[j])
         k += 1
-    return chosen[:k], overlaps, rss[: k + 1], pivot >= 0
+    return chosen[:k], overlaps[:, :k], rss[: k + 1], pivot >= 0
 
 
 @kernel
@@ -271,21 +257,18 @@ def _inherited_noise(
 
 @kernel
 def _drop_all(
-    triangle: np.ndarray, targets: np.ndarray, floor: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    inverse: np.ndarray, targets: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Drop the column whose loss raises the RSS least, until none is left.
 
-    Row j of the inverse triangle points along what column j alone adds to the model. Reflecting
-    that row onto the model's last axis, and counting that axis among the residuals, drops it.
+    With the columns factored as QR, ``inverse`` is that of R, and each row of ``targets`` holds a
+    target's projections on Q and then its residuals. Row j of the inverse points along what column
+    j alone adds to the model. Reflecting that row onto the model's last axis, and counting that
+    axis among the residuals, drops the column.
 
-    Return the order, the RSS, the partial lambdas and the inverse. ``targets`` is reflected too.
+    Return the order, the RSS and the partial lambdas. Both arrays are reflected in place.
     """
-    n = len(triangle)
-    inverse = np.zeros((n, n))
-    for i in range(n - 1, -1, -1):
-        inverse[i, i] = 1 / triangle[i, i]
-        for j in range(i + 1, n):
-            _subtract(inverse[i], triangle[i, j] / triangle[i, i], inverse[j])
+    n = len(inverse)
     order, rss, lambdas = np.arange(n), np.empty(n + 1), np.zeros((n + 1, n))
 
     for k in range(n, -1, -1):
@@ -312,4 +295,4 @@ def _drop_all(
             row = inverse[order[j]]
             _subtract(row, twice * _dot(mirror, row), mirror)
         mirror[:last], mirror[last] = 0.0, -length  # the row's own reflection
-    return order, rss, lambdas, inverse
+    return order, rss, lambdas

@@ -1,12 +1,12 @@
 """Ridge regression whose penalty is chosen by leaving groups out, without fitting again."""
 
-from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import blas, lapack
+from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from xxhash import xxh3_64_intdigest
@@ -98,7 +98,10 @@ class GroupRidgeCV(MultiOutputMixin, RegressorMixin, StoredEstimator):
         standardized, mean, scale = standardize(table, weights)
         path = RidgePath(standardized, Y, alphas, weights)
         errors = np.zeros((len(alphas), Y.shape[1]))
-        for left_out, outputs in _held_out_sets(table, Y, codes):
+        by_group = np.array([codes is not None and _can_judge(codes, output) for output in Y.T])
+        for uses_groups in set(by_group):
+            left_out = codes if uses_groups else _number_distinct_rows(table, Y)
+            outputs = by_group == uses_groups
             if left_out.any():  # one distinct row has nothing to be predicted from
                 squares = path.held_out_residuals(left_out) ** 2
                 errors[:, outputs] = np.average(squares, axis=0, weights=weights)[:, outputs]
@@ -125,9 +128,7 @@ def as_weights(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray | 
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_samples, sample_weight)
-    weights = check_array(
-        sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
-    )
+    weights = check_array(sample_weight, dtype=float, ensure_2d=False, input_name="sample_weight")
     if weights.shape != (n_samples,):
         raise ValueError(f"sample_weight must have shape ({n_samples},); got {weights.shape}")
     if weights.min() < 0:
@@ -157,17 +158,6 @@ def standardize(
     return centred, mean, scale
 
 
-def _held_out_sets(
-    X: np.ndarray, y: np.ndarray, groups: np.ndarray | None
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield which rows to leave out together, as group numbers, and for which outputs."""
-    by_group = np.array([groups is not None and _can_judge(groups, output) for output in y.T])
-    if groups is not None and by_group.any():
-        yield groups, by_group
-    if not by_group.all():
-        yield _number_distinct_rows(X, y), ~by_group
-
-
 def _can_judge(groups: np.ndarray, y: np.ndarray) -> bool:
     """Say whether y still varies without a row's group, for at least half of the rows."""
     # Only the groups of the least and the greatest y can leave a constant behind.
@@ -179,8 +169,7 @@ def _can_judge(groups: np.ndarray, y: np.ndarray) -> bool:
 def _number_distinct_rows(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     if len(np.unique(y[:, 0])) == len(y):
         return np.arange(len(y))
-    rows = zip(np.ascontiguousarray(X), np.ascontiguousarray(y), strict=True)
-    digests = [xxh3_64_intdigest(row, xxh3_64_intdigest(targets)) for row, targets in rows]
+    digests = [xxh3_64_intdigest(row.tobytes()) for row in np.hstack([X, y])]
     return np.unique(np.array(digests, dtype=np.uint64), return_inverse=True)[1]
 
 
@@ -198,14 +187,13 @@ class RidgePath:
         # Weighted least squares is plain least squares on rows scaled by the weights' roots.
         self._X = X if weights is None else np.multiply(X, self._roots[:, np.newaxis], out=X)
         self._y = (y - np.average(y, axis=0, weights=weights)) * self._roots[:, np.newaxis]
+        self._moments = self._X.T @ self._y
         self._is_wide, self._is_tall = len(X) <= X.shape[1], len(X) > 3 * X.shape[1]
 
     def coefficients(self, index: int | np.integer) -> np.ndarray:
         """Return the coefficients under one of the penalties, as (column, output)."""
-        gram = _gram_of(self._X.T) if self._is_wide else self._gram.copy("F")
-        gram[np.diag_indices_from(gram)] += self._alphas[index]
-        right = self._y if self._is_wide else self._moments
-        found = lapack.dsysv(gram, right, lwork=64 * len(gram), lower=1, overwrite_a=1)[2]
+        gram, right = (self._row_gram, self._y) if self._is_wide else (self._gram, self._moments)
+        found = np.linalg.solve(gram + self._alphas[index] * np.eye(len(gram)), right)
         return self._X.T @ found if self._is_wide else found
 
     def held_out_residuals(self, groups: np.ndarray) -> np.ndarray:
@@ -213,125 +201,110 @@ class RidgePath:
 
         ``groups`` numbers two or more groups from 0.
         """
-        counts = np.bincount(groups)
-        order, starts = np.argsort(groups, kind="stable"), counts.cumsum() - counts
+        order = np.argsort(groups, kind="stable")
+        sizes = np.bincount(groups)[groups[order]]
         residuals = np.empty((len(groups), len(self._alphas), self._y.shape[1]))
 
         # A group's system has a side for each of its rows or for each column: take the cheaper.
-        is_large = counts > max((0.65 if self._is_tall else 0.2) * self._X.shape[1], 64)
-        large = [order[starts[g] : starts[g] + counts[g]] for g in np.flatnonzero(is_large)]
-        grams = [_gram_of(self._X[rows]) for rows in large]
+        is_large = sizes > max((0.65 if self._is_tall else 0.2) * self._X.shape[1], 64)
+        large = [groups == group for group in set(groups[order[is_large]].tolist())]
+        grams = [table.T @ table for table in (self._X[rows] for rows in large)]
         if is_large.all():
-            self._gram = reduce(np.add, grams)
+            self._gram = sum(grams)
         for rows, gram in zip(large, grams, strict=True):
             residuals[rows] = self._by_downdating(rows, gram)
-        for block in _blocks(counts, np.flatnonzero(~is_large & (counts > 0))):
-            places = np.arange(counts[block].max())
-            is_row = places < counts[block, np.newaxis]
-            rows = order[starts[block, np.newaxis] + places * is_row]
-            residuals[rows[is_row]] = self._by_hat_matrix(rows, is_row)[is_row]
-
+        for size in set(sizes[~is_large].tolist()):
+            alike, step = order[sizes == size].reshape(-1, size), _BLOCK_ROWS // size + 1
+            for rows in np.split(alike, range(step, len(alike), step)):
+                residuals[rows] = self._by_hat_matrix(rows)
         return residuals / self._roots[:, np.newaxis, np.newaxis]
 
     @cached_property
     def _gram(self) -> np.ndarray:
-        return _gram_of(self._X)
+        return self._X.T @ self._X
 
     @cached_property
-    def _moments(self) -> np.ndarray:
-        return self._X.T @ self._y
+    def _row_gram(self) -> np.ndarray:
+        return self._X @ self._X.T
 
     def _by_downdating(self, rows: np.ndarray, gram: np.ndarray) -> np.ndarray:
-        """Take one group, whose Gram matrix is used up, out of the normal equations."""
+        """Take one group, whose Gram matrix is given, out of the normal equations."""
         X, y, roots = self._X[rows], self._y[rows], self._roots[rows]
         weight_left = self._total_weight - roots @ roots
         x_mean, y_mean = -roots @ X / weight_left, -roots @ y / weight_left
-        rest = np.subtract(self._gram, gram, out=gram)
-        coefficients = _solve_shifted(
-            blas.dsyr(-weight_left, x_mean, a=rest, lower=1, overwrite_a=1),
-            self._moments - X.T @ y - np.outer(weight_left * x_mean, y_mean),
-            self._alphas,
-        )
+        matrix = blas.dsyr(-weight_left, x_mean, a=(self._gram - gram).T, lower=1, overwrite_a=1)
+        right = self._moments - X.T @ y - np.outer(weight_left * x_mean, y_mean)
+        coefficients = _solve_shifted(matrix, right, self._alphas)
         fitted = X @ coefficients - np.outer(roots, x_mean @ coefficients)
         centred = y - np.outer(roots, y_mean)
-        return centred[:, np.newaxis] - fitted.reshape(len(rows), len(self._alphas), -1)
+        return centred[:, np.newaxis] - fitted.reshape(len(X), len(self._alphas), -1)
 
     @cached_property
     def _spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the principal axes, and along them 1 / (eigenvalue + penalty) and the fits.
+        """Return the principal scores, 1 / (eigenvalue + penalty), and the in-sample residuals.
 
-        For a wide table the rows' scores stand in for the axes. The intercept is one more score,
-        the last, and has no penalty.
+        The intercept is one more score, the last, and has no penalty.
         """
-        values, axes = np.linalg.eigh(_gram_of(self._X.T) if self._is_wide else self._gram)
+        values, axes = np.linalg.eigh(self._row_gram if self._is_wide else self._gram)
         is_real = values > values[-1] * len(values) * np.finfo(float).eps
         values, axes = values[is_real], axes[:, is_real]
-        if self._is_wide:
-            axes *= np.sqrt(values)
-        projections = axes.T @ (self._y if self._is_wide else self._moments)
-        gains = 1 / (values[:, np.newaxis] + self._alphas)
-        fits = gains[:, :, np.newaxis] * projections[:, np.newaxis]
-        gains = np.vstack([gains, np.full(len(self._alphas), 1 / self._total_weight)])
-        return axes, gains, fits.reshape(len(values), len(self._alphas) * self._y.shape[1])
+        scores = axes * np.sqrt(values) if self._is_wide else self._X @ axes
+        scores = np.column_stack([scores, self._roots])
+        unpenalised = np.full(len(self._alphas), self._total_weight)
+        gains = 1 / np.vstack([values[:, np.newaxis] + self._alphas, unpenalised])
+        slopes = gains[:, :, np.newaxis] * (scores.T @ self._y)[:, np.newaxis]
+        return scores, gains, self._y[:, np.newaxis] - np.tensordot(scores, slopes, 1)
 
-    def _by_hat_matrix(self, rows: np.ndarray, is_row: np.ndarray) -> np.ndarray:
+    def _by_hat_matrix(self, rows: np.ndarray) -> np.ndarray:
         """Divide in-sample residuals by I - H, with H their group's block of the hat matrix.
 
-        ``rows`` is (group, place), padded where ``is_row`` is false.
+        ``rows`` is (group, place), and H is ``scores diag(gains) scores'``.
         """
-        axes, gains, fits = self._spectrum
-        flat, (size, n_outputs) = rows.ravel(), (rows.shape[1], self._y.shape[1])
-        scores = np.empty((len(flat), len(gains)))
-        if self._is_wide:
-            scores[:, :-1] = axes[flat]
-        else:
-            np.matmul(self._X[flat], axes, out=scores[:, :-1])
-        scores[:, -1] = self._roots[flat]
-        scores[~is_row.ravel()] = 0
-        fitted = (scores[:, :-1] @ fits).reshape(*rows.shape, -1, n_outputs)
-        residuals = (self._y[rows] * is_row[..., np.newaxis])[:, :, np.newaxis] - fitted
-        scores = scores.reshape(*rows.shape, -1)
-
+        scores, gains, residuals = self._spectrum
+        scores, residuals, size = scores[rows], residuals[rows], rows.shape[1]
         if size == 1:
             return residuals / (1 - scores[:, 0] ** 2 @ gains)[:, np.newaxis, :, np.newaxis]
         # With many more rows than columns H is small, and a few iterations beat forming it.
-        if self._is_tall and (most_steps := size // n_outputs) >= 6:
+        if self._is_tall and (steps := size // self._y.shape[1]) >= 6:
             # Along a column that only this group has, I - H is as small as alpha / rows.
-            tolerances = np.minimum(1e-7, 0.01 * self._alphas / self._total_weight)
-            found = _solve_iteratively(scores, gains, residuals, tolerances, most_steps)
-            if found is not None:
+            tolerance = min(1e-7, 0.01 * self._alphas.min() / self._total_weight)
+            if (found := _iterate(scores, gains, residuals, tolerance, steps)) is not None:
                 return found
-        return _solve_directly(scores, gains, residuals)
+        hats = np.empty((len(rows), size, size, len(self._alphas)))
+        for i in range(size):
+            products = (scores[:, : i + 1] * scores[:, i, np.newaxis]).reshape(-1, len(gains))
+            row = (products @ gains).reshape(len(rows), i + 1, -1)
+            hats[:, i, : i + 1] = hats[:, : i + 1, i] = row
+        systems = np.eye(size) - hats.transpose(0, 3, 1, 2)
+        return np.linalg.solve(systems, residuals.swapaxes(1, 2)).swapaxes(1, 2)
 
 
-def _gram_of(X: np.ndarray) -> np.ndarray:
-    """Return the lower triangle of X'X, which is all that the solvers here read."""
-    if X.flags.c_contiguous:  # BLAS takes Fortran order without a copy
-        return blas.dsyrk(1, X.T, lower=1)
-    return blas.dsyrk(1, X, trans=1, lower=1)
+def _iterate(
+    scores: np.ndarray, gains: np.ndarray, right: np.ndarray, tolerance: float, steps: int
+) -> np.ndarray | None:
+    """Solve (I - H) x = right by conjugate gradients, or return None if that takes more steps."""
+    gains = np.repeat(gains, right.shape[3], axis=1)
 
+    def apply(x: np.ndarray) -> np.ndarray:
+        x = x.reshape(*right.shape[:2], -1)
+        return x - scores @ (scores.swapaxes(1, 2) @ x * gains)
 
-def _blocks(counts: np.ndarray, groups: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the groups in blocks of about one size, the largest first."""
-    groups = groups[np.argsort(-counts[groups], kind="stable")]
-    while len(groups):
-        size = counts[groups[0]]
-        block = groups[: max(_BLOCK_ROWS // size, 1)]
-        block = block[counts[block] > 0.75 * size]
-        yield block
-        groups = groups[len(block) :]
+    # All the systems are solved as one, in which each must weigh the same.
+    lengths = np.linalg.norm(right, axis=1, keepdims=True) + np.finfo(float).tiny
+    system = LinearOperator((right.size, right.size), apply, dtype=float)
+    found, has_failed = cg(system, (right / lengths).ravel(), rtol=tolerance, maxiter=steps)
+    return None if has_failed else found.reshape(right.shape) * lengths
 
 
 def _solve_shifted(matrix: np.ndarray, right: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """Solve (matrix + shift I) x = right for each shift, and set the solutions side by side.
 
-    The symmetric matrix is made tridiagonal once, in a quarter of the time of its eigenvectors.
+    The symmetric matrix, of which the lower triangle is read, is made tridiagonal once. That takes
+    a quarter of the time of its eigenvectors.
     """
     if len(matrix) == 1:
         return np.hstack([right / (matrix + shift) for shift in shifts])
-    packed, diagonal, beside, scales, _ = lapack.dsytrd(
-        matrix, lower=1, lwork=8 * len(matrix), overwrite_a=1
-    )
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, lower=1, lwork=8 * len(matrix))
     reflectors = np.asfortranarray(packed[1:, :-1])
 
     def rotate(columns: np.ndarray, transpose: str) -> np.ndarray:
@@ -343,43 +316,3 @@ def _solve_shifted(matrix: np.ndarray, right: np.ndarray, shifts: np.ndarray) ->
     right = rotate(right, "T")
     solved = [lapack.dgtsv(beside, diagonal + shift, beside, right)[3] for shift in shifts]
     return rotate(np.hstack(solved), "N")
-
-
-def _solve_directly(scores: np.ndarray, gains: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Solve (I - scores diag(gains) scores') x = right, as (group, row, penalty, output)."""
-    n_groups, size, _ = scores.shape
-    systems = np.empty((n_groups, size, size, gains.shape[1]))
-    for i in range(size):
-        products = (scores[:, : i + 1] * scores[:, i, np.newaxis]).reshape(-1, len(gains))
-        row = -(products @ gains).reshape(n_groups, i + 1, -1)
-        row[:, i] += 1
-        systems[:, i, : i + 1] = systems[:, : i + 1, i] = row
-    return np.linalg.solve(systems.transpose(0, 3, 1, 2), right.swapaxes(1, 2)).swapaxes(1, 2)
-
-
-def _solve_iteratively(
-    scores: np.ndarray, gains: np.ndarray, right: np.ndarray, tolerances: np.ndarray, steps: int
-) -> np.ndarray | None:
-    """Solve the same by conjugate gradients, or return None if that takes more steps."""
-    gains = np.repeat(gains, right.shape[3], axis=1)
-    remainder = right.reshape(*right.shape[:2], -1).copy()
-    solution, direction = np.zeros_like(remainder), remainder.copy()
-    tiny = np.finfo(float).tiny
-
-    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.einsum("grk,grk->gk", a, b)[:, np.newaxis] + tiny
-
-    length = dot(remainder, remainder)
-    goal = np.repeat(tolerances, right.shape[3]) ** 2 * length + tiny
-    for _ in range(steps):
-        along_axes = scores.swapaxes(1, 2) @ direction
-        along_axes *= gains
-        image = direction - scores @ along_axes
-        step = length / dot(direction, image)
-        solution += step * direction
-        remainder -= step * image
-        length, previous = dot(remainder, remainder), length
-        if (length <= goal).all():
-            return solution.reshape(right.shape)
-        direction = remainder + length / previous * direction
-    return None

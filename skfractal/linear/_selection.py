@@ -1,6 +1,7 @@
 """Choosing the columns of a linear model of numbers or classes."""
 
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -22,6 +23,7 @@ Splits = Iterable[tuple[np.ndarray, np.ndarray]]
 Target = Literal["auto", "classes", "numbers"]
 
 
+@dataclass(eq=False, repr=False)
 class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
     """Drop columns from a least-squares fit one at a time, the least significant first.
 
@@ -101,24 +103,14 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def __init__(
-        self,
-        n_features_to_select: int | None = None,
-        *,
-        criterion: Criterion = "bic",
-        alpha: float = 0.05,
-        cv: int | BaseCrossValidator | Splits | None = 5,
-        max_start: int | Literal["auto", "all"] = "auto",
-        allow_fewer: bool = False,
-        target: Target = "auto",
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.criterion = criterion
-        self.alpha = alpha
-        self.cv = cv
-        self.max_start = max_start
-        self.allow_fewer = allow_fewer
-        self.target = target
+    n_features_to_select: int | None = None
+    _: KW_ONLY
+    criterion: Criterion = "bic"
+    alpha: float = 0.05
+    cv: int | BaseCrossValidator | Splits | None = 5
+    max_start: int | Literal["auto", "all"] = "auto"
+    allow_fewer: bool = False
+    target: Target = "auto"
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Choose the columns.
@@ -155,8 +147,7 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
 
         unused = np.delete(np.arange(p), path.columns)
         self.elimination_order_ = np.concatenate([unused, path.columns[::-1]])
-        self.support_ = np.zeros(p, dtype=bool)
-        self.support_[path.columns[:k]] = True
+        self.support_ = np.bincount(path.columns[:k], minlength=p) > 0
 
         as_in_x, freedom = np.argsort(path.columns[:k]), n - k - 1
         coefficients = path.to_scores[as_in_x, :k] @ path.slopes[:k]
@@ -169,15 +160,13 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the kept columns of X."""
-        check_is_fitted(self)
-        if self.support_.any():
+        if self.get_support().any():
             return super().transform(X)
         return np.zeros_like(validate_data(self, X, reset=False)[:, :1])
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Put the kept columns back in their places, with zeros between them."""
-        check_is_fitted(self)
-        if self.support_.any():
+        if self.get_support().any():
             return super().inverse_transform(X)
         return np.zeros((len(check_array(X)), self.n_features_in_))
 
@@ -191,16 +180,15 @@ class SequentialBackwardSelector(SelectorMixin, StoredEstimator):
         return self.support_
 
     def _check_parameters(self) -> None:
-        check_number(
-            self.n_features_to_select, "n_features_to_select", 1, whole=True, optional=True
-        )
+        wanted = self.n_features_to_select
+        check_number(wanted, "n_features_to_select", 1, whole=True, optional=True)
         check_choice(self.criterion, "criterion", get_args(Criterion))
         check_number(self.alpha, "alpha", 0, 1, exclusive=True)
         check_choice(self.allow_fewer, "allow_fewer", (True, False))
         check_choice(self.target, "target", get_args(Target))
         if self.max_start not in ("auto", "all"):
-            name, least = 'max_start, unless "auto" or "all",', self.n_features_to_select or 1
-            check_number(self.max_start, name, least, whole=True)
+            name = 'max_start, unless "auto" or "all",'
+            check_number(self.max_start, name, wanted or 1, whole=True)
         if isinstance(self.cv, str) or not (hasattr(self.cv, "split") or np.iterable(self.cv)):
             check_number(self.cv, "cv, unless a splitter or splits,", 2, whole=True, optional=True)
 
