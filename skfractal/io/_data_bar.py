@@ -16,8 +16,9 @@ from skfractal._kernels.brightness import brightness
 # A row's cover is the share of it that differs from the band's background.
 _COVERED = 0.75  # a row with more is picture, or a line across the image
 _CLEAR_EDGE, _FAINT_EDGE = 0.4, 0.1  # how far the cover falls where the picture ends
+_PURE = 0.06  # print lies within this share of the range from white or black
 
-Mark = namedtuple("Mark", "top left height width area strokes")  # a connected patch of ink
+Mark = namedtuple("Mark", "top left height width area")  # a connected patch of ink
 
 
 class DataBar(NamedTuple):
@@ -102,7 +103,10 @@ def _find_band(image: np.ndarray) -> int:
         cover = _row_means(distance / (distance + step))
         if cover[:depth].min() > _COVERED and height > 128:
             break
-    edge, fall = _edge(cover, distance, depth)
+    # The picture ends at the row whose cover is furthest below all the `depth` before it.
+    least = ndimage.minimum_filter1d(cover, depth, origin=(depth - 1) // 2)
+    falls = least[depth - 1 : -8] - cover[depth:-7]  # a bar is at least 8 rows high
+    edge, fall = depth + int(falls.argmax()), falls.max()
     top = edge if fall > _FAINT_EDGE else depth
     if not (fall > _FAINT_EDGE or is_solid) or not cover[top:].min() < 0.45:
         return 0
@@ -115,7 +119,7 @@ def _find_band(image: np.ndarray) -> int:
     ink = _nearer(_grey(image[first + top :]), background + contrast, background, 0.55)
     alignment = _alignment(ink, is_band)
     if not (is_solid and fall > _CLEAR_EDGE and alignment > 1 and not _are_pads(ink[is_band])):
-        if alignment < 0.5 or not (text := _find_text(ink)[0]):
+        if alignment < 0.5 or not (text := _find_text(ink)):
             return 0
         if fall <= _FAINT_EDGE:  # nothing shows where the picture ends: cut just above the marks
             start = max(0, text.top - 2 * text.height)
@@ -138,19 +142,6 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
 
 def _row_means(values: np.ndarray) -> np.ndarray:
     return np.einsum("ij->i", values) / values.shape[1]
-
-
-def _edge(cover: np.ndarray, distance: np.ndarray, depth: int) -> tuple[int, float]:
-    """Find the row whose cover is furthest below all the ``depth`` before it, and by how much."""
-    least = ndimage.minimum_filter1d(cover, depth, origin=(depth - 1) // 2)
-    falls = least[depth - 1 : -8] - cover[depth:-7]  # a bar is at least 8 rows high
-    edge = depth + int(falls.argmax())
-    # Ripples cover the rest of the 8-row JPEG block in which the picture ends, but only faintly.
-    means = _row_means(distance[edge - 10 : edge + 1])
-    drops = np.minimum(means[:-2], means[1:-1]) - means[2:]
-    sharpest = int(drops.argmax())
-    is_ripple = drops[sharpest] > 2 * means[2 + sharpest]
-    return (edge - 8 + sharpest if is_ripple else edge), falls.max()
 
 
 def _alignment(ink: np.ndarray, is_band: np.ndarray) -> float:
@@ -198,7 +189,7 @@ def _find_overprint(grey: np.ndarray) -> int:
     rows = np.ascontiguousarray(grey[first::step])
     low, high = float(rows.min()), float(rows.max())
     for tones in ((high, low), (low, high)):
-        ink = _nearer(rows, *tones, 0.1)
+        ink = _nearer(rows, *tones, _PURE)
         if np.count_nonzero(ink) < 24:
             continue
         # Looking for letters is slow, so it waits for a row with far more sharp strokes than most.
@@ -207,21 +198,23 @@ def _find_overprint(grey: np.ndarray) -> int:
             continue
         start = first + step * int(strokes.argmax()) - reach
         strip = grey[start : start + reach * 3 // 2]
-        for share in (0.12, 0.3, 0.5):  # thin, smoothed letters hold together only at the last
+        for share in (_PURE, 0.15, 0.3, 0.5):  # thin, smoothed letters hold together only at 0.5
             ink = _nearer(strip, *tones, share)
-            if np.count_nonzero(ink) >= 0.3 * ink.size:
-                break
-            text, marks = _find_text(ink)
-            if text:
-                middle = _nearer(grey[height // 3 :][: len(strip)], *tones, max(share, 0.2))
-                is_page = _find_text(middle)[0]  # as when it is lit too unevenly for `_is_page`
-                return 0 if is_page else start + _top_of_print(strip, ink, text, marks)
+            if np.count_nonzero(ink) < 0.3 * ink.size and (text := _find_text(ink)):
+                # A page that is lit too unevenly for `_is_page` still has text in its middle.
+                if _find_text(_nearer(grey[height // 3 :][: len(strip)], *tones, 0.3)):
+                    return 0
+                return start + _top_of_print(strip, _nearer(strip, *tones, _PURE), text)
     return 0
 
 
-def _top_of_print(strip: np.ndarray, ink: np.ndarray, text: Mark, marks: list[Mark]) -> int:
-    """Climb from a line of text over ticks, a scale bar and more text, to the edge of any panel."""
-    top, alike = text.top, Counter((x.top, x.height) for x in marks)
+def _top_of_print(strip: np.ndarray, ink: np.ndarray, text: Mark) -> int:
+    """Climb from a line of text over ticks, a scale bar and more text, to the edge of any panel.
+
+    ``ink`` is of the print's very tone, or bright particles would pass for ticks.
+    """
+    top, marks = text.top, _marks(ink)
+    alike = Counter((x.top, x.height) for x in marks)
     for x in reversed(marks):
         is_row = x.height >= text.height / 3 and alike[x.top, x.height] >= 4
         box = ink[x.top : x.top + x.height, x.left : x.left + x.width]
@@ -235,36 +228,33 @@ def _top_of_print(strip: np.ndarray, ink: np.ndarray, text: Mark, marks: list[Ma
     return top - int(edges.argmax())
 
 
-def _find_text(ink: np.ndarray) -> tuple[Mark | None, list[Mark]]:
-    """Return the first line of unlike letters that share top and bottom, and all the marks."""
-    labels, count = ndimage.label(ink, np.ones((3, 3)))
-    starts = ink[:, 1:] > ink[:, :-1]
-    areas, n_strokes = (
-        np.bincount(x, minlength=count + 1) for x in (labels[ink], labels[:, 1:][starts])
-    )
+def _marks(ink: np.ndarray) -> list[Mark]:
+    """Return the connected patches of ink, from the top down."""
+    labels, _ = ndimage.label(ink, np.ones((3, 3)))
+    areas = np.bincount(labels[ink], minlength=1)
     is_large = areas >= 6  # specks are far more numerous, and no part of a letter
     labels[ink] = (is_large.cumsum() * is_large)[labels[ink]]
-    marks, lines = [], defaultdict(list)
-    counts = areas[is_large].tolist(), n_strokes[is_large].tolist()
-    for (y, x), area, strokes in zip(ndimage.find_objects(labels), *counts, strict=True):
-        marks.append(Mark(y.start, x.start, y.stop - y.start, x.stop - x.start, area, strokes))
-    for x in marks:
-        if (
-            x.height >= 6 and x.top > 0 and x.area < 0.75 * x.height * x.width
-        ):  # open, unlike a blob
+    boxes = zip(ndimage.find_objects(labels), areas[is_large].tolist(), strict=True)
+    return [Mark(y.start, x.start, y.stop - y.start, x.stop - x.start, n) for (y, x), n in boxes]
+
+
+def _find_text(ink: np.ndarray) -> Mark | None:
+    """Return the first line of unlike letters that share top and bottom."""
+    lines, starts = defaultdict(list), ink[:, 1:] > ink[:, :-1]
+    for x in _marks(ink):
+        if x.height >= 6 and x.top > 0 and x.area < 0.75 * x.height * x.width:  # unlike a blob
             lines[x.top, x.height].append(x)
     for (top, size), letters in sorted(lines.items()):
         unlike = {(x.area, x.width) for x in letters}  # a regular fractal's pieces are all alike
-        forked = sum(x.strokes > 1.2 * size and x.width < 1.5 * size for x in letters)
-        if len(unlike) >= 4 and max(unlike)[0] > 1.25 * min(unlike)[0] and forked >= 3:
+        if len(unlike) >= 4 and max(unlike)[0] > 1.25 * min(unlike)[0]:
             left, right = min(x.left for x in letters), max(x.left + x.width for x in letters)
             # The line must be largely these letters, and must stop at its margins.
             strokes = _count_by_row(starts[:, left:right])
             line, below = strokes[top : top + size].mean(), strokes[top + size :][:3]
             beside = max(strokes[:top][-3:].min(), min(below, default=0))
             if len(letters) > line / 12 and beside < 0.35 * line:
-                return Mark(top, left, size, right - left, 0, 0), marks
-    return None, marks
+                return Mark(top, left, size, right - left, 0)
+    return None
 
 
 def _nearer(pixels: np.ndarray, tone: float, other: float, share: float) -> np.ndarray:
