@@ -119,7 +119,7 @@ def _find_band(image: np.ndarray) -> int:
     ink = _nearer(_grey(image[first + top :]), background + contrast, background, 0.55)
     alignment = _alignment(ink, is_band)
     if not (is_solid and fall > _CLEAR_EDGE and alignment > 1 and not _are_pads(ink[is_band])):
-        if alignment < 0.5 or not (text := _find_text(ink)):
+        if alignment < 0.5 or not (text := _find_text(ink)[0]):
             return 0
         if fall <= _FAINT_EDGE:  # nothing shows where the picture ends: cut just above the marks
             start = max(0, text.top - 2 * text.height)
@@ -200,21 +200,21 @@ def _find_overprint(grey: np.ndarray) -> int:
         strip = grey[start : start + reach * 3 // 2]
         for share in (_PURE, 0.15, 0.3, 0.5):  # thin, smoothed letters hold together only at 0.5
             ink = _nearer(strip, *tones, share)
-            if np.count_nonzero(ink) < 0.3 * ink.size and (text := _find_text(ink)):
-                # A page that is lit too unevenly for `_is_page` still has text in its middle.
-                if _find_text(_nearer(grey[height // 3 :][: len(strip)], *tones, 0.3)):
-                    return 0
-                return start + _top_of_print(strip, _nearer(strip, *tones, _PURE), text)
+            if np.count_nonzero(ink) >= 0.3 * ink.size:
+                break
+            text, marks = _find_text(ink)
+            if share == _PURE:  # in any looser ink, bright particles would pass for ticks
+                drawn = ink, marks
+            if text:
+                middle = _nearer(grey[height // 3 :][: len(strip)], *tones, 0.3)
+                is_page = _find_text(middle)[0]  # as when it is lit too unevenly for `_is_page`
+                return 0 if is_page else start + _top_of_print(strip, text, *drawn)
     return 0
 
 
-def _top_of_print(strip: np.ndarray, ink: np.ndarray, text: Mark) -> int:
-    """Climb from a line of text over ticks, a scale bar and more text, to the edge of any panel.
-
-    ``ink`` is of the print's very tone, or bright particles would pass for ticks.
-    """
-    top, marks = text.top, _marks(ink)
-    alike = Counter((x.top, x.height) for x in marks)
+def _top_of_print(strip: np.ndarray, text: Mark, ink: np.ndarray, marks: list[Mark]) -> int:
+    """Climb from a line of text over ticks, a scale bar and more text, to the edge of any panel."""
+    top, alike = text.top, Counter((x.top, x.height) for x in marks)
     for x in reversed(marks):
         is_row = x.height >= text.height / 3 and alike[x.top, x.height] >= 4
         box = ink[x.top : x.top + x.height, x.left : x.left + x.width]
@@ -238,10 +238,10 @@ def _marks(ink: np.ndarray) -> list[Mark]:
     return [Mark(y.start, x.start, y.stop - y.start, x.stop - x.start, n) for (y, x), n in boxes]
 
 
-def _find_text(ink: np.ndarray) -> Mark | None:
-    """Return the first line of unlike letters that share top and bottom."""
-    lines, starts = defaultdict(list), ink[:, 1:] > ink[:, :-1]
-    for x in _marks(ink):
+def _find_text(ink: np.ndarray) -> tuple[Mark | None, list[Mark]]:
+    """Return the first line of unlike letters that share top and bottom, and all the marks."""
+    marks, lines = _marks(ink), defaultdict(list)
+    for x in marks:
         if x.height >= 6 and x.top > 0 and x.area < 0.75 * x.height * x.width:  # unlike a blob
             lines[x.top, x.height].append(x)
     for (top, size), letters in sorted(lines.items()):
@@ -249,12 +249,12 @@ def _find_text(ink: np.ndarray) -> Mark | None:
         if len(unlike) >= 4 and max(unlike)[0] > 1.25 * min(unlike)[0]:
             left, right = min(x.left for x in letters), max(x.left + x.width for x in letters)
             # The line must be largely these letters, and must stop at its margins.
-            strokes = _count_by_row(starts[:, left:right])
+            strokes = _count_by_row((ink[:, 1:] > ink[:, :-1])[:, left:right])
             line, below = strokes[top : top + size].mean(), strokes[top + size :][:3]
             beside = max(strokes[:top][-3:].min(), min(below, default=0))
             if len(letters) > line / 12 and beside < 0.35 * line:
-                return Mark(top, left, size, right - left, 0)
-    return None
+                return Mark(top, left, size, right - left, 0), marks
+    return None, marks
 
 
 def _nearer(pixels: np.ndarray, tone: float, other: float, share: float) -> np.ndarray:

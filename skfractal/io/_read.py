@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO, TextIOBase
-from types import ModuleType
 from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
@@ -284,7 +283,7 @@ def _pixels_of(reader: Reader, header: Header, crop: Crop) -> tuple[Raster, Data
         crop = bar.crop if bar else None
     box = kept_box(crop, height, width)
     planes = list(map(apply_palette, (plane[box] for plane in planes), header.pages))
-    join: ModuleType = np.ma if any(map(np.ma.isMaskedArray, planes)) else np
+    join = np.ma if any(map(np.ma.isMaskedArray, planes)) else np
     if header.volume:
         pixels = join.stack([as_grey(_collapsed(plane)) for plane in planes])
     else:

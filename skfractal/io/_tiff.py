@@ -62,7 +62,7 @@ class TiffReader:
         samples, alpha = self._samples(page), page.alpha
         if page.model == PHOTOMETRIC.RGB and samples.shape[2] == 4:
             # The mark cannot be trusted: OpenCV leaves it off, tifffile and GDAL put it on unasked.
-            if _is_opacity(samples[..., 3], is_marked=bool(alpha)):
+            if _is_opacity(samples[::3, ::3], is_marked=bool(alpha)):
                 alpha = (3,)
             elif alpha:
                 raise ValueError(
@@ -157,11 +157,13 @@ def _palette(colormap: np.ndarray) -> tuple[bytes, str]:
     return colours.T.tobytes(), colours.dtype.char
 
 
-def _is_opacity(band: np.ndarray, is_marked: bool) -> bool:
-    """Tell alpha from a measured band: of the pixels that show at all, most are fully opaque."""
-    band = band[::3, ::3]
+def _is_opacity(samples: np.ndarray, is_marked: bool) -> bool:
+    """Tell alpha from a measured fourth band: of the pixels that show, most are fully opaque."""
+    band, darkest = samples[..., 3], reduce(np.minimum, np.moveaxis(samples, 2, 0))
     opaque = band.max() if is_marked else 65535 if band.dtype == np.uint16 else 255
-    return bool(2 * np.count_nonzero(band == opaque) > np.count_nonzero(band))
+    # Clouds and white margins are saturated in every band, so they tell nothing.
+    shown = band[(band != 0) & (darkest != opaque)]
+    return opaque in band and 2 * np.count_nonzero(shown == opaque) >= shown.size
 
 
 def _is_no_data(samples: np.ndarray, no_data: float | None) -> np.ndarray | np.bool_:

@@ -178,13 +178,15 @@ def test_no_data_in_a_palette():
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
-@pytest.mark.parametrize("flaw", [None, "saturated pixels", "a wide black margin"])
+@pytest.mark.parametrize("flaw", [None, "saturated pixels", "a wide black margin", "clouds"])
 def test_infrared_that_is_marked_as_alpha_is_never_dropped(dtype, flaw):
     bands = BANDS[..., :4] // 2
     if flaw == "saturated pixels":
         bands[:4] = 255
     if flaw == "a wide black margin":
         bands[:14] = 0
+    if flaw == "clouds":
+        bands[:14] = 255
     with pytest.raises(ValueError, match=r"fourth band is marked as alpha.*infrared"):
         read_image(tiff(bands.astype(dtype), photometric="rgb"))
 

@@ -257,6 +257,14 @@ def test_the_end_ticks_of_a_printed_scale_bar_go_too(bar, ticks):
     assert ROWS - bar_height(np.asarray(image)) == ticks
 
 
+def test_particles_above_thin_print_are_not_taken_for_ticks():
+    draw = ImageDraw.Draw(image := Image.fromarray(PHOTO // 2 + 60))
+    for left in range(30, 400, 50):
+        draw.ellipse([left, 296, left + 9, 305], 238)
+    draw.text((20, 312), "15.0kV 9.1mm X3.50k BSE", 255, font_size=20)
+    assert ROWS - bar_height(np.asarray(image)) == pytest.approx(317, abs=1)
+
+
 @pytest.mark.parametrize("style", [None, *STYLES, "scale bar only"])
 @pytest.mark.parametrize("name", ["camera", "grass", "moon"])
 def test_an_invisible_change_does_not_move_the_cut(name, style):
