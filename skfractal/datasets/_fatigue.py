@@ -6,8 +6,9 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 from sklearn.utils import Bunch
 
-from skfractal._parameters import check_number
-from skfractal.datasets._surfaces import Seed, as_generator, as_image_shape
+from skfractal._kernels.stack import check_pixel_count
+from skfractal._parameters import as_shape, check_number
+from skfractal.datasets._surfaces import Seed, as_generator
 
 # A centre-cracked panel of something like an aluminium alloy. Lengths are in mm.
 PANEL_WIDTH = 100.0
@@ -74,41 +75,38 @@ def make_fatigue_specimens(
     """
     check_number(n_specimens, "n_specimens", 1, whole=True)
     check_number(n_images, "n_images", 1, whole=True)
-    shape = as_image_shape(shape, least=16)
+    shape = as_shape(shape, "shape", 16)
+    check_pixel_count(*shape)
     rng = as_generator(random_state)
 
     positions = np.linspace(FIRST_IMAGE, LAST_IMAGE, n_images)
     images = np.empty((n_specimens, n_images, *shape), dtype=np.uint8)
-    rates = np.empty((n_specimens, n_images))
-    records = []
-    for specimen in range(n_specimens):
-        intensity, rate = _grow_crack(rng)
-        records.append(_take_readings(rate, rng))
-        rates[specimen] = np.interp(positions, GRID, rate)
+    rates, records = [], []
+    for photographs in images:
+        intensity, rate, record = _grow_crack(rng)
+        records.append(record)
+        rates.append(np.interp(positions, GRID, rate))
         surface = FractureSurface(shape, rng)
         for i, local_intensity in enumerate(np.interp(positions, GRID, intensity)):
-            images[specimen, i] = surface.photograph(rates[specimen, i], local_intensity)
+            photographs[i] = surface.photograph(rates[-1][i], local_intensity)
     return Bunch(
         images=images.reshape(-1, *shape),
-        rate=rates.ravel(),
+        rate=np.concatenate(rates),
         length=np.tile(positions, n_specimens),
         specimen=np.repeat(np.arange(n_specimens), n_images),
         records=records,
     )
 
 
-def _grow_crack(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return one specimen's ΔK and growth rate at every length of the grid."""
+def _grow_crack(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return one specimen's ΔK and growth rate at every length of the grid, and its record."""
     stress = STRESS_RANGE * rng.lognormal(sigma=0.07)
     intensity = stress * np.sqrt(np.pi * GRID / 1000 / np.cos(np.pi * GRID / PANEL_WIDTH))
     scatter = gaussian_filter1d(rng.standard_normal(len(GRID)), 50)
     coefficient = PARIS_C * rng.lognormal(sigma=0.1) * np.exp(0.05 * scatter / scatter.std())
-    return intensity, coefficient * intensity**PARIS_M
-
-
-def _take_readings(rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    cycles = cumulative_trapezoid(1 / rate, GRID, initial=0)[::READING_STEP]
-    return np.column_stack([cycles.round(), rng.normal(GRID[::READING_STEP], READING_ERROR)])
+    rate = coefficient * intensity**PARIS_M
+    cycles = cumulative_trapezoid(1 / rate, GRID, initial=0)[::READING_STEP].round()
+    return intensity, rate, np.c_[cycles, rng.normal(GRID[::READING_STEP], READING_ERROR)]
 
 
 class FractureSurface:

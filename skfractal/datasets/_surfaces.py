@@ -1,13 +1,11 @@
 """Images whose fractal dimensions are known."""
 
-from numbers import Real
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 from sklearn.utils import check_random_state
 
-from skfractal._kernels.stack import MAX_PIXELS, check_pixel_count
+from skfractal._kernels.stack import MAX_PIXELS
 from skfractal._parameters import as_shape, check_number
 
 Seed = int | np.random.RandomState | np.random.Generator | None
@@ -45,9 +43,8 @@ def make_fbm_surface(
     >>> round(float((surface[1:] - surface[:-1]).var()), 1)
     1.0
     """
-    height, width = as_image_shape(shape)
-    if not (isinstance(hurst, Real) and 0 < hurst < 1):
-        raise ValueError(f"hurst must lie strictly between 0 and 1, not {hurst!r}")
+    height, width = as_shape(shape, "shape")
+    check_number(hurst, "hurst", 0, 1, exclusive=True)
     diagonal = float(np.hypot(height, width))
     if diagonal > MAX_DIAGONAL:
         raise ValueError(f"the diagonal of shape={shape} is past the limit of {MAX_DIAGONAL:,}")
@@ -146,10 +143,3 @@ def as_generator(random_state: Seed) -> np.random.Generator:
     if isinstance(random_state, np.random.Generator):
         return random_state
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1, size=4))
-
-
-def as_image_shape(shape: tuple[int, int], least: int = 1) -> tuple[int, int]:
-    """Check the shape of an image that is to be made."""
-    height, width = as_shape(shape, "shape", least)
-    check_pixel_count(height, width)
-    return height, width

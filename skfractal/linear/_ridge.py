@@ -1,6 +1,6 @@
 """Ridge regression whose penalty is chosen by leaving groups out, without fitting again."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import ClassVar, Self
 
 import numpy as np
@@ -100,7 +100,7 @@ class GroupRidgeCV(MultiOutputMixin, RegressorMixin, StoredEstimator):
         errors = np.zeros((len(alphas), Y.shape[1]))
         by_group = np.array([codes is not None and _can_judge(codes, output) for output in Y.T])
         for uses_groups in set(by_group):
-            left_out = codes if uses_groups else _number_distinct_rows(table, Y)
+            left_out = np.asarray(codes) if uses_groups else _number_distinct_rows(table, Y)
             outputs = by_group == uses_groups
             if left_out.any():  # one distinct row has nothing to be predicted from
                 squares = path.held_out_residuals(left_out) ** 2
@@ -210,12 +210,12 @@ class RidgePath:
         large = [groups == group for group in set(groups[order[is_large]].tolist())]
         grams = [table.T @ table for table in (self._X[rows] for rows in large)]
         if is_large.all():
-            self._gram = sum(grams)
+            self._gram = reduce(np.add, grams)
         for rows, gram in zip(large, grams, strict=True):
             residuals[rows] = self._by_downdating(rows, gram)
         for size in set(sizes[~is_large].tolist()):
             alike, step = order[sizes == size].reshape(-1, size), _BLOCK_ROWS // size + 1
-            for rows in np.split(alike, range(step, len(alike), step)):
+            for rows in (alike[start : start + step] for start in range(0, len(alike), step)):
                 residuals[rows] = self._by_hat_matrix(rows)
         return residuals / self._roots[:, np.newaxis, np.newaxis]
 
