@@ -6,7 +6,6 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import blas, lapack
-from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from xxhash import xxh3_64_intdigest
@@ -267,8 +266,8 @@ class RidgePath:
         # With many more rows than columns H is small, and a few iterations beat forming it.
         if self._is_tall and (steps := size // self._y.shape[1]) >= 6:
             # Along a column that only this group has, I - H is as small as alpha / rows.
-            tolerance = min(1e-7, 0.01 * self._alphas.min() / self._total_weight)
-            if (found := _iterate(scores, gains, residuals, tolerance, steps)) is not None:
+            tolerances = np.minimum(1e-7, 0.01 * self._alphas / self._total_weight)
+            if (found := _iterate(scores, gains, residuals, tolerances, steps)) is not None:
                 return found
         hats = np.empty((len(rows), size, size, len(self._alphas)))
         for i in range(size):
@@ -280,20 +279,32 @@ class RidgePath:
 
 
 def _iterate(
-    scores: np.ndarray, gains: np.ndarray, right: np.ndarray, tolerance: float, steps: int
+    scores: np.ndarray, gains: np.ndarray, right: np.ndarray, tolerances: np.ndarray, steps: int
 ) -> np.ndarray | None:
-    """Solve (I - H) x = right by conjugate gradients, or return None if that takes more steps."""
-    gains = np.repeat(gains, right.shape[3], axis=1)
+    """Solve (I - H) x = right by conjugate gradients, or return None if that takes more steps.
 
-    def apply(x: np.ndarray) -> np.ndarray:
-        x = x.reshape(*right.shape[:2], -1)
-        return x - scores @ (scores.swapaxes(1, 2) @ x * gains)
+    Each system takes its own steps. Joined into one for SciPy's ``cg``, they are up to four times
+    slower wherever one group has a column to itself.
+    """
+    gains, tiny = np.repeat(gains, right.shape[3], axis=1), np.finfo(float).tiny
+    remainder = right.reshape(*right.shape[:2], -1).copy()
+    solution, direction = np.zeros_like(remainder), remainder.copy()
 
-    # All the systems are solved as one, in which each must weigh the same.
-    lengths = np.linalg.norm(right, axis=1, keepdims=True) + np.finfo(float).tiny
-    system = LinearOperator((right.size, right.size), apply, dtype=float)
-    found, has_failed = cg(system, (right / lengths).ravel(), rtol=tolerance, maxiter=steps)
-    return None if has_failed else found.reshape(right.shape) * lengths
+    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("grk,grk->gk", a, b)[:, np.newaxis] + tiny
+
+    length = dot(remainder, remainder)
+    goal = np.repeat(tolerances, right.shape[3]) ** 2 * length + tiny
+    for _ in range(steps):
+        image = direction - scores @ (scores.swapaxes(1, 2) @ direction * gains)
+        step = length / dot(direction, image)
+        solution += step * direction
+        remainder -= step * image
+        length, previous = dot(remainder, remainder), length
+        if (length <= goal).all():
+            return solution.reshape(right.shape)
+        direction = remainder + length / previous * direction
+    return None
 
 
 def _solve_shifted(matrix: np.ndarray, right: np.ndarray, shifts: np.ndarray) -> np.ndarray:
