@@ -145,7 +145,7 @@ def forms(data):
     kinds = "masked", "RGB"
     print_header("job", *(f"{kind}, {h}×{w}" for (h, w), _ in cases for kind in kinds))
     extractors = {job: extractor(job) for job in JOBS}
-    extractors["binary counts"].set_params(threshold=100)
+    extractors["binary counts"].set_params(threshold=100, output="counts")
     extractors["detrended fluctuations"] = sf.DetrendedFluctuations(output="log_fluctuations")
     for job, ours in extractors.items():
         ratios = []

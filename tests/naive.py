@@ -189,15 +189,3 @@ def normalized(image, window, mean=128, std=50):
         deviation = (values[y, x] - pixels.mean()) / pixels.std() if np.ptp(pixels) else 0
         out[y, x] = mean + std * deviation
     return out.clip(0, 255)
-
-
-def surface_dimension(image, lags):
-    a = np.ma.asarray(image).astype(float)
-    variances = []
-    for h in lags:
-        differences = [(b[: -2 * h] - 2 * b[h:-h] + b[2 * h :]).compressed() for b in (a, a.T)]
-        variances.append(np.mean(np.concatenate(differences) ** 2))
-    rounding = np.diff(np.unique(a.compressed())).min() ** 2 / 2
-    if max(variances) <= 2 * rounding:
-        return 2
-    return np.clip(3 - slope(lags, np.log(np.array(variances) - rounding)) / 2, 2, 3)

@@ -100,9 +100,9 @@ def _glide(
             for y in range(first, first + block):
                 above, below = below, below + 1 if below + 1 < depth else 0
                 row = (i * height + y) * width, above * stride, below * stride, width
-                _extend(masses, pixels, 1 if scales is None else scales[i], *row)
+                _extend(masses, pixels, np.int64(1) if scales is None else scales[i], *row)
                 if is_masked:
-                    _extend(areas, visible, 1 if scales is None else 1.0, *row)
+                    _extend(areas, visible, np.int64(1) if scales is None else 1.0, *row)
             for s in range(len(widths)):
                 size, n_rows = widths[s], first + block + 1 - heights[s]
                 n_rows = n_rows if n_rows < block else block
@@ -138,7 +138,7 @@ def _extend(
     for x in range(width):
         at = np.uint64(row + x)
         total += (narrow[at] if len(narrow) else wide[at]) * scale
-        table[np.uint64(below + x + 1)] = table[np.uint64(above + x + 1)] + total
+        table[np.uint64(below + x + 1)] = table.dtype.type(table[np.uint64(above + x + 1)] + total)
 
 
 @bare_kernel(fastmath=False, forceinline=True)

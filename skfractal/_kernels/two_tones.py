@@ -47,8 +47,7 @@ def clean_shapes(stack: Stack) -> tuple[Stack, np.ndarray]:
 
 def find_tones(image: np.ndarray) -> tuple[float, float] | None:
     """Return the dark and the bright tone of one array, which may be masked; None if it is grey."""
-    values = np.ma.compressed(image) if np.ma.isMaskedArray(image) else image.reshape(-1)
-    if not len(values):
+    if not len(values := np.ma.compressed(image) if np.ma.isMA(image) else image.reshape(-1)):
         return None
     dark, bright, _ = _survey(Stack(values[np.newaxis]), np.arange(1))[:, 0].tolist()
     return (dark, bright) if dark <= bright else None
@@ -97,7 +96,8 @@ def _survey(stack: Stack, candidates: np.ndarray) -> np.ndarray:
         values = pixels[i]
         if stack.visible is not None:
             values = values[stack.visible[i].view(bool).ravel()]
-        found[:, i] = _tones_of(values, sample)
+        with np.errstate(all="ignore"):  # values too far apart for a float are no two tones
+            found[:, i] = _tones_of(values, sample)
     return found
 
 
