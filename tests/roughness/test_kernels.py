@@ -106,7 +106,7 @@ def test_the_weights_are_those_of_a_least_squares_fit_of_each_law(hurst, floor, 
         design = whiten @ (np.column_stack([curve, np.ones(9)]) * values[0] / values[:, np.newaxis])
         ones = whiten.sum(axis=1)
         plain = np.linalg.lstsq(design[:, :1], ones, rcond=None)[1][0]
-        noisy = optimize.nnls(design, ones)[1] ** 2
+        noisy = 2 * optimize.lsq_linear(design, ones, (0, np.inf), method="bvls").cost
         spread = np.sqrt(2 * np.pi * np.linalg.pinv(design.T @ design)[1, 1])
         noise_odds = (0.5 if blur else 0.1) * min(spread, 1)
         both = np.exp(-plain / 2) + noise_odds * np.exp(-noisy / 2)
