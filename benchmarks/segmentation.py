@@ -1,6 +1,6 @@
 """FractalSegmenter beside scikit-image's trainable segmentation: mean IoU and time.
 
-python benchmarks/segmentation.py DATA [steel] [mosaics] [speed]
+python benchmarks/segmentation.py DATA [steel] [coating] [mosaics] [speed]
 """
 
 import sys
@@ -114,6 +114,22 @@ def steel(data):
             print_row(kind, name, first, found.round(2), *others)
 
 
+def coating(data):
+    folder = data / "coating"
+    table = pd.read_csv(folder / "manifest.csv")
+    images, labels = (
+        np.array([Image.open(folder / name) for name in table[column]])
+        for column in ("file", "labels")
+    )
+    test = (table.split == "test").to_numpy()
+    print_header("model", "mean IoU", "by class", "cracks found", "cracks labelled")
+    for name, make in MODELS.items():
+        predicted = np.array(make().fit(images[~test], labels[~test]).predict(images[test]))
+        found = ious(labels[test], predicted)
+        areas = (f"{np.mean(each == 2):.2%}" for each in (predicted, labels[test]))
+        print_row(name, f"{found.mean():.3f}", found.round(2), *areas)
+
+
 def mosaic(sources, rng):
     """Fill smooth random regions, each from its own texture, mirrored out to the mosaic's size."""
     noise = rng.normal(size=(len(sources), MOSAIC_SIDE, MOSAIC_SIDE))
@@ -165,6 +181,8 @@ def speed(data):
         print_row(f"{shape[0]} × {shape[1]}", *map(ms, side_by_side(functions, inputs)))
 
 
+PARTS = {"steel": steel, "coating": coating, "mosaics": mosaics, "speed": speed}
+
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("steel", "mosaics", "speed"):
-        {"steel": steel, "mosaics": mosaics, "speed": speed}[part](Path(sys.argv[1]))
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part](Path(sys.argv[1]))

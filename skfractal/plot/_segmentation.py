@@ -1,16 +1,19 @@
 """Classes over their image."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from skfractal.inspection._windows import read_for
+from skfractal._images.estimator import reading_of
+from skfractal._images.faults import blaming
+from skfractal._images.picture import ImageLike
+from skfractal._images.reading import read_raster
 from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
-from skfractal.segmentation._labels import MAX_CLASSES, read_labels
+from skfractal.segmentation import FractalSegmenter
+from skfractal.segmentation._labels import MAX_CLASSES, LabelImages, Names
 
 
 @dataclass(eq=False)
@@ -39,65 +42,59 @@ class SegmentationDisplay(ImageDisplay):
     ['void (71%)', 'mass (29%)']
     """
 
-    labels: Any
-    image: Any
-    class_names: Any = None
+    labels: ImageLike
+    image: ImageLike
+    class_names: Names | None = None
     unlabelled: int = -1
     show_fractions: bool = True
 
     @classmethod
     def from_estimator(
         cls,
-        segmenter: Any,
-        image: Any,
+        segmenter: FractalSegmenter,
+        image: ImageLike,
         *,
-        class_names: Any = None,
+        class_names: Names | None = None,
         show_fractions: bool = True,
         ax: Axes | None = None,
-        **style: Any,
+        **style: object,
     ) -> Self:
         """Segment one image with a fitted :class:`skfractal.FractalSegmenter`."""
-        if not hasattr(segmenter, "area_fractions"):
+        if not isinstance(segmenter, FractalSegmenter):
             raise ValueError(f"segmenter must be a FractalSegmenter; got {segmenter!r}")
         check_is_fitted(segmenter)
-        raster, _ = read_for(segmenter.extractor_, image)
+        raster = read_raster(image, reading_of(segmenter.extractor_))
         if class_names is None:
             class_names = dict(
                 zip(segmenter.classes_.tolist(), segmenter.class_names_, strict=True)
             )
-        labels = segmenter._labels(raster)
+        labels = segmenter.predict([raster])[0]
         display = cls(labels, drawable(raster), class_names, segmenter.unlabelled, show_fractions)
         return display.plot(ax, **style)
 
-    def _draw(self, style: dict[str, Any]) -> None:
+    def _draw(self, style: dict[str, object]) -> None:
         raster = read_to_draw(self.image)
-        try:
-            places, labels = read_labels(self.labels, raster, self.unlabelled)
-        except ValueError as error:
-            raise ValueError(f"The image cannot be drawn: {error}") from None
-        given = () if self.class_names is None else self.class_names
-        names = {label: label for label in np.unique(labels).tolist()}
-        names |= given if isinstance(given, Mapping) else dict(enumerate(given))
-        classes = sorted(names.keys() - {self.unlabelled})
-        if not 0 < len(classes) <= MAX_CLASSES:
-            raise ValueError(f"labels must hold 1 to {MAX_CLASSES} classes; got {len(classes):,}")
-        numbers = np.searchsorted(classes, labels)
-        texts = [str(names[label]) for label in classes]
-        if self.show_fractions:
-            shares = np.bincount(numbers, minlength=len(classes)) / max(len(numbers), 1)
-            texts = [
-                f"{text} ({_percent(share)})" for text, share in zip(texts, shares, strict=True)
-            ]
-        layer = np.full(raster.shape, np.nan, np.float32)
-        layer.flat[places] = numbers
-        look = {
+        source = LabelImages([self.labels], 1, self.unlabelled, {})
+        with blaming("The image cannot be drawn"):
+            (areas,) = source.settle_legend([source.count_marks(0, raster)])
+            names, labels = source.name_classes(areas, self.class_names), source.read(0, raster)
+        if not 0 < len(names) <= MAX_CLASSES:
+            raise ValueError(f"labels must hold 1 to {MAX_CLASSES} classes; got {len(names):,}")
+        layer, texts = np.full(raster.shape, np.nan, np.float32), []
+        total = max(sum(areas[label] for label in names), 1)
+        for number, (label, name) in enumerate(sorted(names.items())):
+            layer[labels == label] = number
+            share = f" ({_percent(areas[label] / total)})"
+            texts.append(name + share if self.show_fractions else name)
+        look: dict = {
             "alpha": 0.45,
             "interpolation": "nearest",
             "zorder": 1,
             **self._class_colours(texts),
+            **style,
         }
         canvas = Canvas(self.ax_, raster)
-        canvas.layer(layer, **look | style)
+        canvas.layer(layer, **look)
         canvas.picture()
 
 

@@ -1,50 +1,100 @@
-"""An image as a grid of cells, each with the features of its surroundings."""
+"""Turn an image, tile by tile, into the maps that the network classifies its cells by."""
 
-from copy import copy
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import chain, pairwise, product
+from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from scipy.fft import next_fast_len
+from scipy.ndimage import distance_transform_edt, gaussian_filter, median_filter, uniform_filter
+from scipy.special import expit
 
 from skfractal._images.estimator import reading_of
 from skfractal._images.reading import prepare
 from skfractal._images.stacking import stack_of_one
 from skfractal._kernels.brightness import brightness
-from skfractal._kernels.octaves.walk import side_needed
+from skfractal._kernels.texture.pooling import Windows
 from skfractal._raster import Raster
-from skfractal.segmentation import _filters as filters
-from skfractal.segmentation._tiles import CELL, Tile, interpolate, interpolate_at, make_tiles
-from skfractal.segmentation._window_scores import Scorer, class_scores
+from skfractal.features._fractal import FractalFeatures
+from skfractal.segmentation._filters import CELL, LINES, REACH, Filters, Lines, levels_of, slope_of
 
-_STEPS_IN_A_WINDOW = 3
+Arrays = dict[str, np.ndarray]
+Tile = tuple[slice, slice]
+"""Some rows and columns of cells."""
+
+# These lengths are in cells.
+_LONGEST_TILE = 512
+_LEAST_HALO = 32
+_ALIGNMENT = 16  # tiles start on the blocks of the coarsest usual octave
+_CONTEXT_STEP = 8
+
+_CONTEXT_SCALES = (2, 4, 8)  # in context steps
 _EXTREME_SHARE = 0.02
 _MOST_SPREADS = 3  # how far from the middle a pixel may lie, which tames hot ones
 _SAMPLE_SIZE = 2**18
 
 
+class Description(NamedTuple):
+    """How cells are described. A fitted segmenter keeps this as a dict."""
+
+    extractor: FractalFeatures
+    windows: Sequence[tuple[int, int, FractalFeatures]]
+    """For each kind of window, its side and its step in pixels, and what measures it."""
+    lines: Lines = LINES
+    reach: float = REACH
+    scorers: Sequence[Arrays] = ()
+    """For each kind of window, what reduces its row of features to a few scores."""
+    exposure: Arrays | None = None
+    """If only grey level and contrast tell the classes apart: the training images' ``exposure``,
+    the ``centres`` of those two in each class, and their ``weights``."""
+
+
+class Grid(NamedTuple):
+    """Maps that have one value every ``step`` cells, starting at the cell ``origin``."""
+
+    maps: np.ndarray
+    origin: np.ndarray
+    step: np.ndarray | float
+
+    def at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Interpolate the maps to every pair of some rows and some columns of cells."""
+        down, across = np.broadcast_to(self.step, 2)
+        rows, columns = (rows - self.origin[0]) / down, (columns - self.origin[1]) / across
+        first = int(np.clip(rows[0], 0, self.maps.shape[1] - 1))
+        maps = self.maps[:, first : int(rows[-1]) + 2]
+        for axis, wanted in ((-1, columns), (-2, rows - first)):
+            places = np.clip(wanted, 0, maps.shape[axis] - 1)
+            below, share = places.astype(np.intp), (places % 1).astype(np.float32)
+            lower = maps.take(below, axis)
+            maps = maps.take(below + 1, axis, mode="clip") - lower
+            maps *= share if axis == -1 else share[:, np.newaxis]
+            maps += lower
+        return maps
+
+
 class Cells:
     """One image, resampled and preprocessed, with whatever is masked filled in from nearby."""
 
-    def __init__(self, raster: Raster, extractor: Any, windows: tuple[int, ...]) -> None:
-        self._raster, self._extractor, self._windows = raster, extractor, windows
-        reading = reading_of(extractor)._replace(strips_margins=False)
-        stack = prepare(raster, reading)
+    def __init__(self, raster: Raster, how: Description) -> None:
+        reading, n_bands = reading_of(how.extractor), how.extractor.n_bands_
+        stack = prepare(raster, reading._replace(strips_margins=False))
         sides = np.array(stack.shape)
-        if (
-            np.abs(sides - np.multiply(reading.zooms(raster.pixel_size), raster.shape)).max()
-            > 1 + 1e-3 * sides.max()
-        ):
+        expected = np.multiply(reading.zooms(raster.pixel_size), raster.shape)
+        if np.abs(sides - expected).max() > 1 + 1e-3 * sides.max():
             raise ValueError("preprocess changed its shape, so its labels would not line up")
-        check_side(stack.shape, max(windows))
-        if extractor.n_bands_ > 1 and stack.n_bands not in (1, extractor.n_bands_):
-            raise ValueError(
-                f"it has {stack.n_bands} bands, where the training images have {extractor.n_bands_}"
-            )
-        self._values = _filled(stack.pixels[0], None if stack.visible is None else stack.visible[0])
-        self._pixels_per_cell = CELL * np.divide(raster.shape, sides)
+        if n_bands > 1 and stack.n_bands not in (1, n_bands):
+            raise ValueError(f"it has {stack.n_bands} bands, but training images have {n_bands}")
+        self._how, self._values = how, _filled(stack.pixels[0], stack.visible)
         self.shape = tuple((-(-sides // CELL)).tolist())
-        halo = max(filters.HALO, (max(windows) // 2 + _step(max(windows))) // CELL)
-        self.tiles = list(make_tiles(self.shape, halo))
+        self.centres = [
+            (np.arange(own) + 0.5) * side / own / CELL - 0.5
+            for own, side in zip(raster.shape, sides, strict=True)
+        ]
+        """Where the image's own rows and columns of pixels lie among the cells."""
+        self.tiles: list[Tile] = list(product(_runs(self.shape[0]), _runs(self.shape[1])))
+        halo = max(_LEAST_HALO, *((side // 2 + step) // CELL for side, step, _ in how.windows))
+        self._halo = halo + -halo % _ALIGNMENT
 
         step = int(np.sqrt(sides.prod() / _SAMPLE_SIZE)) + 1
         sample = self._values[::step, ::step]
@@ -52,112 +102,137 @@ class Cells:
         grey = _grey(sample)
         low, high = np.quantile(grey, [_EXTREME_SHARE, 1 - _EXTREME_SHARE])
         low, high = (low, high) if low < high else (grey.min(), grey.max())
-        self._middle, self._spread = (low + high) / 2, high - low or 1.0
+        self.exposure = np.array([(low + high) / 2, high - low or 1.0])
+        """The value that the filters take as 0, and the difference that they take as 1."""
+        # After training on integers, floats are taken to be on the scale of 0 to 1 or of 8 bits.
+        guess = 1 if how.extractor.data_range_ and high < 2 else 255
+        self.white = stack.white or how.extractor.data_range or guess
+        if how.exposure is not None:
+            self.exposure = self._matched_exposure(how.exposure)
 
     def holding(self, places: np.ndarray) -> np.ndarray:
         """Return the row and the column of the cells that hold pixels, given their flat places."""
-        pixels = np.array(np.divmod(places, self._raster.shape[1]))
-        return ((pixels + 0.5) / self._pixels_per_cell[:, np.newaxis]).astype(np.intp)
+        rows, columns = np.divmod(places, len(self.centres[1]))
+        return (np.array([self.centres[0][rows], self.centres[1][columns]]) + 0.5).astype(np.intp)
 
-    def on_pixels(self, maps: np.ndarray, rows: slice) -> np.ndarray:
-        """Interpolate (map, cell, cell) to some rows of the image's own pixels."""
-        down, across = (
-            (np.arange(side) + 0.5) / size - 0.5
-            for side, size in zip(self._raster.shape, self._pixels_per_cell, strict=True)
-        )
-        first, last = max(int(down[rows][0]), 0), int(down[rows][-1]) + 1
-        return interpolate(maps[:, first : last + 1], down[rows] - first, across)
+    def levels(self, exposure: np.ndarray) -> np.ndarray:
+        """Return the grey level and the logarithm of the contrast, as (2, row, column)."""
+        return levels_of(_exposed(self._values, exposure))
 
-    def features(self, tile: Tile) -> "TileFeatures":
-        values = tile.cut(self._values)
-        grey = ((_grey(values) - self._middle) / self._spread).clip(-_MOST_SPREADS, _MOST_SPREADS)
-        maps = list(filters.texture_maps(grey.astype(np.float32)))
-        if (n_bands := self._extractor.n_bands_) > 1:
-            bands = np.broadcast_to(np.atleast_3d(values), (*grey.shape, n_bands))
-            maps += filters.colour_maps((bands / self._usual_light).astype(np.float32))
-        stack = stack_of_one(values, 2)
-        windows = [WindowGrid(self._extractor, stack, side, tile) for side in self._windows]
-        return TileFeatures([tile.inside(layer) for layer in maps], windows)
+    def windows(self, tile: Tile) -> Iterator[Grid]:
+        """Yield, for each kind of window, its features on a grid that covers the tile."""
+        stack, halo = stack_of_one(self._cut(tile), 2), self._halo * CELL
+        for side, step, extractor in self._how.windows:
+            first = (halo - side // 2) // step * step
+            centre = first + side / 2 - halo  # of the first window, from the tile's corner
+            counts = [int(((part.stop - part.start) * CELL - centre) / step) + 2 for part in tile]
+            tops, lefts = (
+                np.minimum(first + step * np.arange(count), length - side)
+                for count, length in zip(counts, stack.shape, strict=True)
+            )
+            strips = extractor.region_rows(stack, Windows(tops, lefts, (side, side)))
+            table = np.concatenate([strip.astype(np.float32) for strip in strips])
+            origin = np.array([part.start for part in tile]) + centre / CELL - 0.5
+            yield Grid(np.moveaxis(table, -1, 0), origin, step / CELL)
+
+    def inputs(self, without_steps: bool = False) -> Iterator[tuple[Tile, np.ndarray]]:
+        """Yield each tile with the network's inputs, as (input, row, column).
+
+        ``without_steps`` hides the edges between regions of different grey from the filters.
+        """
+        scores = [list(map(_scored, self.windows(tile), self._how.scorers)) for tile in self.tiles]
+        context = self._context(scores)
+        for tile, grids in zip(self.tiles, scores, strict=True):
+            shape = tile[0].stop - tile[0].start, tile[1].stop - tile[1].start
+            filters = Filters(shape, self._halo, self._how.lines, self._how.reach)
+            grey = _exposed(values := self._cut(tile), self.exposure)
+            if without_steps:
+                grey -= median_filter(grey, 5)
+            parts = [filters.texture(grey)]
+            if (n_bands := self._how.extractor.n_bands_) > 1:
+                bands = np.atleast_3d(values / self._usual_light).astype(np.float32)
+                parts.append(filters.colour(np.broadcast_to(bands, (*grey.shape, n_bands))))
+            coarse = (grid.at(np.r_[tile[0]], np.r_[tile[1]]) for grid in (*grids, context))
+            maps = chain(*parts, chain.from_iterable(coarse), filters.alignment(grey))
+            yield tile, np.fromiter(maps, (np.float32, shape))
+
+    def _context(self, scores: list[list[Grid]]) -> Grid:
+        """Describe surroundings that are too wide for a tile's halo, on a coarse grid."""
+        counts = np.array(self.shape) // _CONTEXT_STEP + 2
+        step = np.divide(self.shape, counts)
+        rows, columns = (np.arange(n) * k + (k - 1) / 2 for n, k in zip(counts, step, strict=True))
+        whole = np.empty((sum(len(grid.maps) for grid in scores[0]), *counts))
+        for tile, grids in zip(self.tiles, scores, strict=True):
+            down = slice(*np.searchsorted(rows + 0.5, [tile[0].start, tile[0].stop]))
+            across = slice(*np.searchsorted(columns + 0.5, [tile[1].start, tile[1].stop]))
+            whole[:, down, across] = np.vstack([g.at(rows[down], columns[across]) for g in grids])
+        maps = [*gaussian_filter(np.tanh(3 * whole), 3, axes=(1, 2))]
+        smooth = uniform_filter(self.levels(self.exposure), _CONTEXT_STEP + 1, axes=(1, 2))
+        levels = Grid(smooth, np.zeros(2), 1).at(rows, columns)
+        for finer, sigma in pairwise(_CONTEXT_SCALES):
+            near, far = (gaussian_filter(3 * levels, s, axes=(1, 2)) for s in (finer, sigma))
+            maps += [*near - far, *sigma * slope_of(far)]
+        return Grid(np.array(maps, np.float32), np.array([rows[0], columns[0]]), step)
+
+    def _matched_exposure(self, trained: Arrays) -> np.ndarray:
+        """Return the training images' exposure, unless the image's own fits the classes better.
+
+        Its own range of grey shows its exposure only if it holds enough of every class.
+        """
+        usual, misfits = trained["exposure"] * self.white, []
+        for exposure in (usual, self.exposure):
+            levels = gaussian_filter(self.levels(exposure), 1, axes=(1, 2))[:, ::2, ::2].T
+            distances = (
+                np.hypot(*((levels - centre) * trained["weights"]).T)
+                for centre in trained["centres"]
+            )
+            # The worst cells lie on boundaries, and fit no class.
+            misfits.append(np.quantile(reduce(np.minimum, distances), 0.7) + 1e-3)
+        # One class alone, stretched to the full range, could pass for any. It hardly varies.
+        variation = gaussian_filter(levels * trained["weights"], 2, axes=(0, 1)).var((0, 1)).sum()
+        handicap = 0.1 + 5e-4 / (variation + 1e-9)
+        own_share = expit(40 * (np.log(misfits[0] / misfits[1]) - handicap))
+        return usual + own_share * (self.exposure - usual)
+
+    def _cut(self, tile: Tile) -> np.ndarray:
+        """Return the pixels of a tile and its halo, mirrored beyond the image's sides."""
+        pixels = self._values
+        for axis, part in enumerate(tile):
+            length = next_fast_len(part.stop - part.start + 2 * self._halo, real=True)
+            period = 2 * pixels.shape[axis]
+            places = (np.arange(length * CELL) + (part.start - self._halo) * CELL) % period
+            pixels = pixels.take(np.minimum(places, period - 1 - places), axis)
+        return pixels
 
 
-class WindowGrid:
-    """The extractor's rows for overlapping windows of one size, whose centres cover a tile."""
-
-    def __init__(self, extractor: Any, stack: Any, side: int, tile: Tile) -> None:
-        extractor, self._step = for_window(extractor, side), _step(side)
-        first = (tile.halo * CELL - side // 2) // self._step * self._step
-        self._first_centre = first + side / 2 - tile.halo * CELL
-        counts = [int((n * CELL - self._first_centre) / self._step) + 2 for n in tile.shape]
-        tops, lefts = (
-            np.minimum(first + self._step * np.arange(count), length - side)
-            for count, length in zip(counts, stack.shape, strict=True)
-        )
-        strips = extractor._window_rows(stack, (side, side), tops, lefts)
-        self._table = np.concatenate([strip.astype(np.float32) for strip in strips])
-
-    def rows_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return interpolate_at(self._table, self._places(rows), self._places(columns))
-
-    def scores(self, scorer: Scorer, shape: tuple[int, ...]) -> np.ndarray:
-        """Return (class, cell, cell)."""
-        scores = np.moveaxis(class_scores(scorer, self._table), -1, 0)
-        return interpolate(scores, *(self._places(np.arange(length)) for length in shape))
-
-    def _places(self, cells: np.ndarray) -> np.ndarray:
-        return ((cells + 0.5) * CELL - self._first_centre) / self._step
+def _scored(windows: Grid, scorer: Arrays) -> Grid:
+    """Score the windows. Scores fade beyond all training windows, where a line would run wild."""
+    standard = (np.moveaxis(windows.maps, 0, -1) - scorer["mean"]) / scorer["spread"]
+    excess = np.einsum("...j,...j", standard, standard) / np.maximum(scorer["furthest"], 1)
+    scores = np.moveaxis(standard @ scorer["weights"], -1, 0)
+    return windows._replace(maps=scores / np.maximum(excess, 1))
 
 
-class TileFeatures:
-    """The filter responses of a tile's cells, and its windows."""
-
-    def __init__(self, maps: list[np.ndarray], windows: list[WindowGrid]) -> None:
-        self._maps, self._windows = maps, windows
-
-    def at(self, rows: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
-        """Return a table of some cells' responses, and then one for each size of window."""
-        responses = np.array([layer[rows, columns] for layer in self._maps]).T
-        return [responses, *(grid.rows_at(rows, columns) for grid in self._windows)]
-
-    def everywhere(self, scorers: list[Scorer]) -> np.ndarray:
-        """Return (feature, cell, cell): the responses, and each window's score for each class."""
-        shape, pairs = self._maps[0].shape, zip(self._windows, scorers, strict=True)
-        scores = [layer for grid, scorer in pairs for layer in grid.scores(scorer, shape)]
-        return np.array(self._maps + scores, np.float32)
-
-
-def check_side(shape: tuple[int, ...], window: int) -> None:
-    if min(shape) < window:
-        raise ValueError(
-            f"its shape is {shape}, which is smaller than the windows of {window} pixels a side"
-        )
-
-
-def for_window(extractor: Any, side: int) -> Any:
-    """Return a copy of a fitted extractor, with those of its octaves that fit in a window."""
-    octaves = [k for k in extractor.octaves_ if side_needed(k) <= side]
-    if not octaves:
-        raise ValueError(
-            f"None of the extractor's octaves fits a window of {side}; set windows of at least "
-            f"{side_needed(extractor.octaves_[0])}"
-        )
-    extractor = copy(extractor)
-    extractor.octaves_ = np.array(octaves)
-    return extractor
-
-
-def _step(side: int) -> int:
-    """Round down to a power of two, so that windows move in whole blocks."""
-    return 2 ** ((side // _STEPS_IN_A_WINDOW).bit_length() - 1)
+def _runs(length: int) -> list[slice]:
+    """Split a side into tiles of about equal length."""
+    starts = np.linspace(0, length, -(-length // _LONGEST_TILE), endpoint=False, dtype=int)
+    return [slice(*ends) for ends in pairwise([*(starts - starts % _ALIGNMENT).tolist(), length])]
 
 
 def _grey(values: np.ndarray) -> np.ndarray:
     return brightness(values) if values.ndim == 3 else values.astype(np.float64)
 
 
-def _filled(values: np.ndarray, visible: np.ndarray | None) -> np.ndarray:
+def _exposed(values: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    grey = (_grey(values) - exposure[0]) / exposure[1]
+    return grey.clip(-_MOST_SPREADS, _MOST_SPREADS, out=grey).astype(np.float32)
+
+
+def _filled(values: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
     """Mirror the image into what is masked, as at its sides, so that a mask has no edge."""
-    if visible is None:
+    if masks is None:
         return values
+    visible = masks[0]
     nearest = distance_transform_edt(visible == 0, return_distances=False, return_indices=True)
     last = np.reshape(visible.shape, (2, 1, 1)) - 1
     mirrored = np.clip(2 * nearest - np.indices(visible.shape, np.int32), 0, last)
