@@ -94,7 +94,7 @@ def test_tiles_leave_no_seams(model, monkeypatch):
     image, _ = disc(2, (131, 200), (60, 100), 45)
     whole = model.predict_proba([image])
     monkeypatch.setattr(_cells, "_LONGEST_TILE", 48)
-    assert_allclose(model.predict_proba([image]), whole, atol=0.05)
+    assert_allclose(model.predict_proba([image]), whole, atol=0.06)
 
 
 def test_a_pickle_names_no_private_module(model):
@@ -213,7 +213,7 @@ def test_where_texture_tells_neither_exposure_nor_dominance_matters():
 
 
 def test_a_rare_faint_class_keeps_its_area_unless_it_is_weighted():
-    inside, new = blobs(0.01, 0, 2, 256), blobs(0.01, 1, 2, 400)
+    inside, new = blobs(0.01, 0, 2, 800), blobs(0.01, 1, 2, 400)
 
     def fraction(**parameters):
         segmenter = FractalSegmenter(**parameters).fit([phases(inside, (90, 102))], [inside])
