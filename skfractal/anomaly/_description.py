@@ -106,7 +106,7 @@ def _means_by_tile(planes: np.ndarray, octaves: Sequence[int], grid: Sequence[in
         ]
         for down, tops in rows
     ]
-    return np.block(tiles)
+    return tiles[0][0] if len(rows) == len(columns) == 1 else np.block(tiles)
 
 
 def _tiles(n_cells: int) -> Iterator[tuple[slice, range]]:
