@@ -151,7 +151,8 @@ def _check_is_collection(X: Any) -> None:
 def _is_image_or_file(item: Any) -> bool:
     if isinstance(item, list | tuple) and len(item) == 1:
         item = item[0]
-    return is_file(item) or isinstance(item, Picture | Raster | Mapping) or np.ndim(item) >= 2
+    is_cell = isinstance(item, Mapping) and "bytes" in item
+    return is_cell or is_file(item) or isinstance(item, Picture | Raster) or np.ndim(item) >= 2
 
 
 def _unflatten(rows: np.ndarray, image_shape: tuple[int, ...]) -> np.ndarray:

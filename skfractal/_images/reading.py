@@ -18,7 +18,7 @@ from skfractal._images.arrays import MAX_BANDS, as_array, with_bands_last, witho
 from skfractal._images.faults import blaming
 from skfractal._images.files import ImageFile
 from skfractal._images.keys import array_key, layout_seed, settings_key
-from skfractal._images.margins import may_have_margin, without_margin
+from skfractal._images.margins import may_have_margin, with_margin_hidden, without_margin
 from skfractal._images.picture import Picture, View, as_path_or_bytes, is_file
 from skfractal._images.regions import region_key, with_mask_of, within_region
 from skfractal._images.resampling import resample
@@ -263,6 +263,12 @@ def prepare(raster: Raster, reading: Reading) -> Stack:
     if reading.function is not None:
         raster = _preprocessed(raster, reading)
     return _finished(raster, reading, None)
+
+
+def prepare_in_place(raster: Raster, reading: Reading) -> Stack:
+    """Do as ``prepare`` does, but mask any margin instead of cutting it off."""
+    raster = with_margin_hidden(raster) if reading.strips_margins else raster
+    return prepare(raster, reading._replace(strips_margins=False))
 
 
 def _preprocessed(raster: Raster, reading: Reading) -> Raster:

@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 from skfractal._images.faults import ImageError
 from skfractal._images.margins import with_margin_hidden
 from skfractal._images.picture import ImageLike
-from skfractal._images.reading import Reading
+from skfractal._images.reading import Reading, prepare
 from skfractal._kernels.texture.pooling import Outside
 from skfractal._parameters import Sides, as_shape
 from skfractal._raster import Raster
@@ -20,7 +20,6 @@ from skfractal.inspection._windows import (
     Results,
     as_input,
     one_warning_of_each_kind,
-    prepare_in_place,
     read_for,
     takes_one_pass,
 )
@@ -153,7 +152,7 @@ def _rows_whole_and_without(
     extractor: FeatureExtractor, raster: Raster, reading: Reading, grid: Grid
 ) -> np.ndarray:
     """Return the features of the whole image, and then those without each window, from one pass."""
-    stack = prepare_in_place(raster, reading._replace(strips_margins=False))
+    stack = prepare(raster, reading._replace(strips_margins=False))
     down, across = reading.zooms(raster.pixel_size)
     tops = np.append(-grid.window[0], grid.tops)  # windows above the image leave nothing out
     shape = grid.window[0] * down, grid.window[1] * across

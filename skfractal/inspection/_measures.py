@@ -6,10 +6,11 @@ from sklearn.utils import Bunch
 
 from skfractal._images.margins import with_margin_hidden
 from skfractal._images.picture import ImageLike
+from skfractal._images.reading import prepare_in_place
 from skfractal._kernels.texture.pixel_maps import measure_maps
 from skfractal._parameters import check_number
 from skfractal.features._fractal import MAX_OCTAVES, FractalFeatures
-from skfractal.inspection._windows import prepare_in_place, read_for
+from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
 
 

@@ -11,12 +11,10 @@ from numpy.typing import ArrayLike
 from skfractal._images.arrays import CHANNELS_FIRST
 from skfractal._images.collection import Images
 from skfractal._images.estimator import reading_of
-from skfractal._images.faults import BadImageWarning, blaming
-from skfractal._images.margins import with_margin_hidden
+from skfractal._images.faults import BadImageWarning
 from skfractal._images.picture import ImageLike, Picture, is_file
-from skfractal._images.reading import Reading, prepare, read_raster
+from skfractal._images.reading import Reading, prepare_in_place, read_raster
 from skfractal._kernels.chunks import slices
-from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.pooling import Windows
 from skfractal._parameters import Sides, as_shape
 from skfractal._raster import Raster, in_any_band
@@ -98,13 +96,6 @@ def read_for(extractor: FeatureExtractor | None, image: ImageLike) -> tuple[Rast
     if extractor is None and is_file(Picture(image).source):
         raster = raster._replace(pixels=as_grey(raster.pixels))
     return raster, reading
-
-
-def prepare_in_place(raster: Raster, reading: Reading) -> Stack:
-    """Resample and preprocess an image, but mask its margin instead of cutting it off."""
-    raster = with_margin_hidden(raster) if reading.strips_margins else raster
-    with blaming("The image cannot be measured"):
-        return prepare(raster, reading._replace(strips_margins=False))
 
 
 def as_input(raster: Raster, reading: Reading) -> ImageLike:
