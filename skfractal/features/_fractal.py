@@ -251,12 +251,6 @@ class FractalFeatures(FeatureExtractor):
     def _measurement(self) -> Measurement:
         return self._feature_set().measurement()
 
-    def _columns(self) -> list[Column]:
-        return self.describe_columns()
-
-    def _window_rows(self, stack, window, tops, lefts):  # type: ignore[no-untyped-def]
-        return self.region_rows(stack, Windows(tops, lefts, window))
-
 
 def shared_octaves(finest: int, coarsest: int) -> tuple[int, ...]:
     """Return a run of octaves to scan, from 0, 2 or 4, so that few scans serve a whole search."""
