@@ -37,8 +37,8 @@ def warm_up(dtypes: Iterable[DTypeLike] = ("uint8", "uint16", "float32", "float6
     >>> skfractal.warm_up(["uint8"])
     """
     with warnings.catch_warnings(action="ignore", category=NoScalingWarning):
-        for dtype, side in product(map(np.dtype, dtypes), _SIDES):
-            _use_every_kernel(dtype, side)
+        for dtype, side in product(dtypes, _SIDES):
+            _use_every_kernel(np.dtype(dtype), side)
 
 
 def _use_every_kernel(dtype: np.dtype, side: int) -> None:

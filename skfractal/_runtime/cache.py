@@ -128,7 +128,7 @@ class Cache:
             with suppress(OSError, ValueError, TypeError):
                 private_status(folder := _temporary_folder(parent.pid))
                 self.follow(Settings(*json.loads((folder / "settings.json").read_bytes())))
-        self._owner = self.settings.author or (parent.pid if parent else os.getpid())
+        self._owner = self.settings.author or (parent and parent.pid) or os.getpid()
         if self._owner != os.getpid():
             self.size = min(self.size, _MOST_IN_A_WORKER)
         with _LOCK:

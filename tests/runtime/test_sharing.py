@@ -241,7 +241,7 @@ def test_a_process_that_dies_or_stalls_holding_a_claim_is_not_waited_for(
         elif fate == "dies":
             other.kill()
             other.wait()
-        answers.append(claim(self, keys, force=force))
+        answers.append(claim(self, keys, force=force and bool(answers)))
         return answers[-1]
 
     expected, claim, answers = extract(STACK[:2]), Store.claim, []
