@@ -172,7 +172,7 @@ def mosaics(data):
 
 def speed(data):
     images, labels, _ = steel_regions(data)
-    ours, peer = (make().fit(images[:2], labels[:2]) for make in list(MODELS.values())[:2])
+    ours, peer = (make().fit(images[:4], labels[:4]) for make in list(MODELS.values())[:2])
     print_header("image", "FractalSegmenter, ms", "scikit-image, ms", "its features alone, ms")
     for shape in ((128, 128), (484, 645), (1200, 1600)):
         count = 2 if shape[0] > 1000 else 7

@@ -135,9 +135,12 @@ class Cells:
             origin = np.array([part.start for part in tile]) + centre / CELL - 0.5
             yield Grid(np.moveaxis(table, -1, 0), origin, step / CELL)
 
-    def inputs(self, without_steps: bool = False) -> Iterator[tuple[Tile, np.ndarray]]:
+    def inputs(
+        self, count: int = -1, without_steps: bool = False
+    ) -> Iterator[tuple[Tile, np.ndarray]]:
         """Yield each tile with the network's inputs, as (input, row, column).
 
+        Their ``count``, once it is known, saves growing the array.
         ``without_steps`` hides the edges between regions of different grey from the filters.
         """
         scores = [list(map(_scored, self.windows(tile), self._how.scorers)) for tile in self.tiles]
@@ -154,7 +157,7 @@ class Cells:
                 parts.append(filters.colour(np.broadcast_to(bands, (*grey.shape, n_bands))))
             coarse = (grid.at(np.r_[tile[0]], np.r_[tile[1]]) for grid in (*grids, context))
             maps = chain(*parts, chain.from_iterable(coarse), filters.alignment(grey))
-            yield tile, np.fromiter(maps, (np.float32, shape))
+            yield tile, np.fromiter(maps, (np.float32, shape), count)
 
     def _context(self, scores: list[list[Grid]]) -> Grid:
         """Describe surroundings that are too wide for a tile's halo, on a coarse grid."""

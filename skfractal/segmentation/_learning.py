@@ -113,7 +113,7 @@ class Sample:
         def measure(index: int, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
             image, parts, order, patches = Cells(raster, how), [], [], []
             cells = image.holding(self._places[index])
-            for tile, maps in image.inputs(without_steps):
+            for tile, maps in image.inputs(without_steps=without_steps):
                 order.append(np.flatnonzero(_within(tile, cells)))
                 rows, columns = cells[:, order[-1]]
                 parts.append(maps[:, rows - tile[0].start, columns - tile[1].start].T)

@@ -280,7 +280,7 @@ class FractalSegmenter(StoredEstimator):
         how, patches = Description(**self._description), []
         cells = Cells(raster, how)
         found = np.empty((len(self.classes_), *cells.shape), np.float32)
-        for tile, maps in cells.inputs():
+        for tile, maps in cells.inputs(count=self._layers[0][0].shape[1]):
             found[:, *tile] = probabilities(self._layers, maps)
             patches.append(appearance(maps, how))
         out = (

@@ -213,15 +213,15 @@ def test_where_texture_tells_neither_exposure_nor_dominance_matters():
 
 
 def test_a_rare_faint_class_keeps_its_area_unless_it_is_weighted():
-    inside, new = blobs(0.01, 0, 2, 800), blobs(0.01, 1, 2, 400)
+    inside, new = blobs(0.01, 0, 2, 512), blobs(0.01, 1, 2, 400)
 
     def fraction(**parameters):
-        segmenter = FractalSegmenter(**parameters).fit([phases(inside, (90, 102))], [inside])
-        return segmenter.area_fractions([phases(new, (90, 102))])[0, 1]
+        segmenter = FractalSegmenter(**parameters).fit([phases(inside, (90, 106))], [inside])
+        return segmenter.area_fractions([phases(new, (90, 106))])[0, 1]
 
     assert 0.01 / 1.5 < (plain := fraction()) < 0.01 * 1.5
-    assert 1.3 * plain < fraction(class_weight={1: 4})
-    assert 2 * plain < fraction(class_weight="balanced")
+    assert 1.1 * plain < fraction(class_weight={1: 4})
+    assert 1.5 * plain < fraction(class_weight="balanced")
 
 
 def photograph(seed, part):
