@@ -115,9 +115,10 @@ def _inside_straight_sides(grey: np.ndarray) -> tuple[slice, slice]:
         smaller = inside[_box([side.depth for side in sides], inside.shape)]
         if smaller.shape == inside.shape or min(smaller.shape[:2]) < _LEAST_SIDE:
             break
-        # Particles on a flat ground also stop short of the sides, but they do not fill an edge.
+        # Particles on a flat ground also stop short of the sides, but they do not fill the edges.
+        # One edge in several may merely be saturated.
         edges = zip(sides, _from_each_side(smaller), strict=True)
-        if not all(_is_filled(lines[0], side) for side, lines in edges if side.depth):
+        if np.mean([_is_filled(lines[0], side) for side, lines in edges if side.depth]) <= 0.5:
             break
         depths += [side.depth for side in sides]
         inside, ripple = smaller, max(side.ripple for side in sides)

@@ -132,3 +132,9 @@ def test_a_margin_can_be_kept():
     cut, whole = (FractalFeatures(octaves=3, margins=rule) for rule in ("auto", "keep"))
     assert_array_equal(whole.fit_transform([IMAGE]), cut.fit_transform([padded]))
     assert np.abs(whole.transform([padded]) - whole.transform([IMAGE])).max() > 0.5
+
+
+def test_one_saturated_edge_does_not_hide_the_padding():
+    image = IMAGE.copy()
+    image[:70, :9] = 255
+    assert_array_equal(without_margin(np.pad(image, 15, constant_values=255)), image)
