@@ -4,28 +4,21 @@ numba takes longer to import than all the rest, so it waits until a kernel is fi
 NUMBA_BOUNDSCHECK=1 every index is checked, and with NUMBA_DISABLE_JIT=1 kernels run as Python.
 """
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, update_wrapper
 from inspect import isclass, isfunction, ismodule, unwrap
 from pickle import UnpicklingError
-from threading import RLock
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 import xxhash
 
-# A fork waits for our compiling, since the child could never get the lock that numba then holds.
-_COMPILING = RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_COMPILING.acquire,
-        after_in_parent=_COMPILING.release,
-        after_in_child=_COMPILING.release,
-    )
+from skfractal._runtime import lock_that_survives_fork
+
+_COMPILING = lock_that_survives_fork()  # a fork does not wait for numba's own lock
 
 
 def kernel(function: Callable[..., object] | None = None, **options: object) -> Any:
