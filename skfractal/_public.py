@@ -2,16 +2,9 @@
 
 from collections.abc import Callable
 from inspect import cleandoc
-from typing import Any, TypeVar
+from typing import TypeVar
 
 C = TypeVar("C", bound=type)
-
-
-def publish(namespace: dict[str, Any]) -> None:
-    """Make the classes in a package's ``__all__`` pickle under that package, so files can move."""
-    for name in namespace["__all__"]:
-        if isinstance(namespace[name], type):
-            namespace[name].__module__ = namespace["__name__"]
 
 
 def with_shared_doc(**passages: str) -> Callable[[C], C]:

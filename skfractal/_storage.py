@@ -4,12 +4,13 @@ import re
 import sys
 import warnings
 from importlib import import_module
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 from sklearn.base import BaseEstimator
 
-from skfractal._migrations import State, migrate
 from skfractal._version import __version__
+
+State = dict[str, Any]
 
 _PUBLIC_PACKAGES = "skfractal", "skfractal.fractography"
 
@@ -28,6 +29,8 @@ class StoredEstimator(BaseEstimator):
         return {**super().__getstate__(), "_skfractal_version": __version__}
 
     def __setstate__(self, state: State) -> None:
+        from skfractal._migrations import migrate  # which imports the estimators
+
         state = dict(state)
         version = state.pop("_skfractal_version", None)
         if version is not None and _release(version) > _release(__version__):

@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from skfractal._images import pixel_sizes
 from skfractal._images.arrays import CHANNELS_FIRST, CHANNELS_LAST
 from skfractal._images.collection import Images, as_sequence, as_stream, holds_rows, rows_as_array
 from skfractal._images.reading import Reading
+from skfractal._images.resampling import range_of
 from skfractal._images.runner import Runner
 from skfractal._parameters import check_number
 from skfractal._storage import StoredEstimator
@@ -122,7 +122,7 @@ class ImageEstimator(StoredEstimator):
 
     def _learn_pixel_sizes(self, runner: Runner) -> None:
         resampled = self.pixel_size and [(float(self.pixel_size),) * self.ndim]
-        self.pixel_size_range_ = pixel_sizes.range_of(resampled or runner.pixel_sizes.values())
+        self.pixel_size_range_ = range_of(resampled or runner.pixel_sizes.values())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,7 +13,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from skfractal._images import pixel_sizes
 from skfractal._images.arrays import MAX_BANDS, as_array, with_bands_last, without_alpha
 from skfractal._images.faults import blaming
 from skfractal._images.files import ImageFile
@@ -21,7 +20,7 @@ from skfractal._images.keys import array_key, layout_seed, settings_key
 from skfractal._images.margins import may_have_margin, with_margin_hidden, without_margin
 from skfractal._images.picture import Picture, View, as_path_or_bytes, is_file
 from skfractal._images.regions import region_key, with_mask_of, within_region
-from skfractal._images.resampling import resample
+from skfractal._images.resampling import check_usable, resample, zooms_to
 from skfractal._images.shapes import Foreground, as_stored, resample_shape
 from skfractal._images.stacking import (
     Layout,
@@ -81,7 +80,7 @@ class Reading(NamedTuple):
         """Return how many measured pixels each of an image's becomes, along each axis."""
         if self.pixel_size is None:
             return (1.0,) * self.ndim
-        return pixel_sizes.zooms_to(self.pixel_size, pixel_size, self.ndim)
+        return zooms_to(self.pixel_size, pixel_size, self.ndim)
 
 
 class Source:
@@ -107,7 +106,7 @@ class Source:
         if reading.pixel_size is not None:
             reading.zooms(self.pixel_size)
         elif self.pixel_size is not None:
-            pixel_sizes.check_usable(self.pixel_size, reading.sizes_seen)
+            check_usable(self.pixel_size, reading.sizes_seen)
 
     @classmethod
     def of_patch(cls, index: int, image: np.ndarray, reading: Reading) -> Self | None:

@@ -7,8 +7,8 @@ from scipy.stats import median_abs_deviation
 
 from skfractal._images.collection import Images
 from skfractal._images.estimator import ImageEstimator, reading_of
-from skfractal._images.pixel_sizes import TOLERANCE, describe
 from skfractal._images.reading import Source
+from skfractal._images.resampling import TOLERANCE, describe
 from skfractal.models._parts import image_readers
 from skfractal.models._rows import files_in_row, n_rows, name_rows
 

@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from skfractal._images.collection import Images
 from skfractal._images.estimator import images_of, reading_of
-from skfractal._images.pixel_sizes import TOLERANCE
+from skfractal._images.resampling import TOLERANCE
 from skfractal._images.runner import Job, Runner
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.pixel_maps import CELL_MEASURES, cell_means

@@ -18,7 +18,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from skfractal._images.collection import Images
-from skfractal._parameters import MISSING_LABELS, as_group_codes, check_choice, check_number
+from skfractal._parameters import (
+    MISSING_LABELS,
+    as_group_codes,
+    check_choice,
+    check_number,
+)
 from skfractal._public import with_shared_doc
 from skfractal.features._base import FeatureExtractor
 from skfractal.features._fractal import FractalFeatures

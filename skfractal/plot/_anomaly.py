@@ -12,7 +12,7 @@ from skfractal._images.estimator import reading_of
 from skfractal._images.picture import ImageLike
 from skfractal._images.reading import read_raster
 from skfractal.anomaly import FractalAnomalyDetector
-from skfractal.plot._base import Style
+from skfractal.plot._display import Style
 from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
 
 _RAMP = np.linspace(0, 1, 256)

@@ -19,7 +19,7 @@ from skfractal.features._multifractal import (
     SingularitySpectrum,
 )
 from skfractal.linear._selection import Criterion
-from skfractal.plot._base import COLOURS, PLAIN, Display, Style, fitted, tidy_log_ticks
+from skfractal.plot._display import COLOURS, PLAIN, Display, Style, fitted, tidy_log_ticks
 
 _CRITERIA = {
     "sigma": "Residual standard deviation σ (units of y)",

@@ -17,7 +17,7 @@ from skfractal.features._fractal import FractalFeatures
 from skfractal.inspection import grouped_importance, measure_images
 from skfractal.inspection._windows import read_for
 from skfractal.models._parts import first_extractor
-from skfractal.plot._base import COLOURS, PLAIN, Style
+from skfractal.plot._display import COLOURS, PLAIN, Style
 from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
 
 Kind = Literal["both", "measure", "scale"]

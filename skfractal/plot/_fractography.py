@@ -15,7 +15,7 @@ from skfractal._images.collection import Images
 from skfractal.fractography import CrackGrowthRegressor
 from skfractal.fractography._rates import growth_rate
 from skfractal.fractography._records import as_columns, check_rates, rising_record
-from skfractal.plot._base import COLOURS, Display, Style, find_column, fitted, tidy_log_ticks
+from skfractal.plot._display import COLOURS, Display, Style, find_column, fitted, tidy_log_ticks
 
 _CROSS = {"color": COLOURS[3], "marker": "x", "markersize": 9, "linestyle": ""}
 

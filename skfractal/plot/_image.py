@@ -15,7 +15,7 @@ from skfractal._images.picture import ImageLike, Picture
 from skfractal._images.reading import Reading, read_raster
 from skfractal._kernels.brightness import brightness
 from skfractal._raster import Raster
-from skfractal.plot._base import COLOURS, PLAIN, Display, Style, as_texts
+from skfractal.plot._display import COLOURS, PLAIN, Display, Style, as_texts
 
 Pair = float | np.ndarray
 """Down and across, or one number for both."""

@@ -21,7 +21,7 @@ from skfractal.inspection._feature_map import (
 )
 from skfractal.inspection._windows import WindowedImage, make_grid, read_for, window_and_step
 from skfractal.models._parts import first_extractor
-from skfractal.plot._base import Style, as_texts, find_column
+from skfractal.plot._display import Style, as_texts, find_column
 from skfractal.plot._image import Canvas, ImageDisplay, drawable, read_to_draw
 
 _SCORES = {"predict_proba": "Probability of", "decision_function": "Score of"}

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from skfractal._images.picture import ImageLike
 from skfractal._kernels.roughness.differences import NOISE_GAIN
-from skfractal.plot._base import COLOURS, MARKERS, Display, Style, tidy_log_ticks
+from skfractal.plot._display import COLOURS, MARKERS, Display, Style, tidy_log_ticks
 from skfractal.plot._image import unit_for
 from skfractal.roughness._fit import fit_scaling
 from skfractal.roughness._result import ScalingFit

@@ -35,7 +35,7 @@ _MOST_SPREADS = 3  # how far from the middle a pixel may lie, which tames hot on
 _SAMPLE_SIZE = 2**18
 
 
-class Description(NamedTuple):
+class CellInputs(NamedTuple):
     """How cells are described. A fitted segmenter keeps this as a dict."""
 
     extractor: FractalFeatures
@@ -50,7 +50,7 @@ class Description(NamedTuple):
     the ``centres`` of those two in each class, and their ``weights``."""
 
 
-class Grid(NamedTuple):
+class CoarseMaps(NamedTuple):
     """Maps that have one value every ``step`` cells, starting at the cell ``origin``."""
 
     maps: np.ndarray
@@ -76,7 +76,7 @@ class Grid(NamedTuple):
 class Cells:
     """One image, resampled and preprocessed, with whatever is masked filled in from nearby."""
 
-    def __init__(self, raster: Raster, how: Description) -> None:
+    def __init__(self, raster: Raster, how: CellInputs) -> None:
         reading, n_bands = reading_of(how.extractor), how.extractor.n_bands_
         stack = prepare(raster, reading._replace(strips_margins=False))
         sides = np.array(stack.shape)
@@ -119,7 +119,7 @@ class Cells:
         """Return the grey level and the logarithm of the contrast, as (2, row, column)."""
         return levels_of(_exposed(self._values, exposure))
 
-    def windows(self, tile: Tile) -> Iterator[Grid]:
+    def windows(self, tile: Tile) -> Iterator[CoarseMaps]:
         """Yield, for each kind of window, its features on a grid that covers the tile."""
         stack, halo = stack_of_one(self._cut(tile), 2), self._halo * CELL
         for side, step, extractor in self._how.windows:
@@ -133,7 +133,7 @@ class Cells:
             strips = extractor.region_rows(stack, Windows(tops, lefts, (side, side)))
             table = np.concatenate([strip.astype(np.float32) for strip in strips])
             origin = np.array([part.start for part in tile]) + centre / CELL - 0.5
-            yield Grid(np.moveaxis(table, -1, 0), origin, step / CELL)
+            yield CoarseMaps(np.moveaxis(table, -1, 0), origin, step / CELL)
 
     def inputs(
         self, count: int = -1, without_steps: bool = False
@@ -159,7 +159,7 @@ class Cells:
             maps = chain(*parts, chain.from_iterable(coarse), filters.alignment(grey))
             yield tile, np.fromiter(maps, (np.float32, shape), count)
 
-    def _context(self, scores: list[list[Grid]]) -> Grid:
+    def _context(self, scores: list[list[CoarseMaps]]) -> CoarseMaps:
         """Describe surroundings that are too wide for a tile's halo, on a coarse grid."""
         counts = np.array(self.shape) // _CONTEXT_STEP + 2
         step = np.divide(self.shape, counts)
@@ -171,11 +171,11 @@ class Cells:
             whole[:, down, across] = np.vstack([g.at(rows[down], columns[across]) for g in grids])
         maps = [*gaussian_filter(np.tanh(3 * whole), 3, axes=(1, 2))]
         smooth = uniform_filter(self.levels(self.exposure), _CONTEXT_STEP + 1, axes=(1, 2))
-        levels = Grid(smooth, np.zeros(2), 1).at(rows, columns)
+        levels = CoarseMaps(smooth, np.zeros(2), 1).at(rows, columns)
         for finer, sigma in pairwise(_CONTEXT_SCALES):
             near, far = (gaussian_filter(3 * levels, s, axes=(1, 2)) for s in (finer, sigma))
             maps += [*near - far, *sigma * slope_of(far)]
-        return Grid(np.array(maps, np.float32), np.array([rows[0], columns[0]]), step)
+        return CoarseMaps(np.array(maps, np.float32), np.array([rows[0], columns[0]]), step)
 
     def _matched_exposure(self, trained: Arrays) -> np.ndarray:
         """Return the training images' exposure, unless the image's own fits the classes better.
@@ -208,7 +208,7 @@ class Cells:
         return pixels
 
 
-def _scored(windows: Grid, scorer: Arrays) -> Grid:
+def _scored(windows: CoarseMaps, scorer: Arrays) -> CoarseMaps:
     """Score the windows. Scores fade beyond all training windows, where a line would run wild."""
     standard = (np.moveaxis(windows.maps, 0, -1) - scorer["mean"]) / scorer["spread"]
     excess = np.einsum("...j,...j", standard, standard) / np.maximum(scorer["furthest"], 1)

@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 
 from skfractal._raster import Raster
 from skfractal.features._fractal import FractalFeatures
-from skfractal.segmentation._cells import Arrays, Cells, Description, Grid, Tile
+from skfractal.segmentation._cells import Arrays, CellInputs, Cells, CoarseMaps, Tile
 from skfractal.segmentation._filters import CONTRAST, FINE_TEXTURE, GREY_LEVEL, TEXTURE
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
@@ -68,7 +68,7 @@ class Sample:
         self._codes_by_image = [np.repeat(np.arange(len(sizes)), row) for row in draws]
         self._codes = np.concatenate(self._codes_by_image)  # the classes, numbered from 0
 
-    def settle(self, how: Description) -> Description:
+    def settle(self, how: CellInputs) -> CellInputs:
         """Fit the scorers of the windows, and decide whether exposure is to be kept."""
 
         def measure(index: int, raster: Raster) -> tuple[list, np.ndarray, np.ndarray]:
@@ -106,7 +106,7 @@ class Sample:
         return how._replace(exposure={"exposure": exposure, "centres": centres, "weights": weights})
 
     def inputs(
-        self, how: Description, without_steps: bool = False
+        self, how: CellInputs, without_steps: bool = False
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return the network's inputs at the pixels, and each image's appearance."""
 
@@ -134,7 +134,7 @@ class Sample:
                 f"unlabelled={labels[code]}; if it is a class, name it in class_names"
             )
 
-    def train(self, table: np.ndarray, how: Description, balanced: bool) -> Layers:
+    def train(self, table: np.ndarray, how: CellInputs, balanced: bool) -> Layers:
         """Fit the network, and set its odds so that each class gets its labelled area.
 
         Left alone it would shrink a rare class, which seldom is the most probable one.
@@ -157,7 +157,7 @@ class Sample:
         layers[-1][1][:, 0] += np.log(odds)
         return layers
 
-    def _doubts(self, table: np.ndarray, how: Description) -> tuple[list[int], float]:
+    def _doubts(self, table: np.ndarray, how: CellInputs) -> tuple[list[int], float]:
         """Return the inputs that mislead where one class fills an image, and how far they do."""
         if how.exposure is not None:
             trusted = _LEVELS if how.exposure["weights"].all() else GREY_LEVEL
@@ -196,7 +196,7 @@ def probabilities(layers: Layers, maps: np.ndarray) -> np.ndarray:
     return (scores / scores.sum(axis=0)).reshape(-1, *maps.shape[1:])
 
 
-def appearance(maps: np.ndarray, how: Description) -> np.ndarray:
+def appearance(maps: np.ndarray, how: CellInputs) -> np.ndarray:
     """Return the rows by which a tile's inputs are compared with those of the training images.
 
     They are the texture of 5 × 5 patches or, if exposure is kept, the levels of 10 × 10 cells.
@@ -213,7 +213,7 @@ def _within(tile: Tile, cells: np.ndarray) -> np.ndarray:
     return ((first <= cells.T) & (stop > cells.T)).all(axis=1)
 
 
-def _nearest(windows: Grid, cells: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _nearest(windows: CoarseMaps, cells: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return the windows nearest to some cells: their features, then their cells of each class."""
     places = np.rint((cells.T - windows.origin) / windows.step).astype(np.intp)
     used, owners = np.unique(

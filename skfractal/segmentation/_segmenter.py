@@ -23,7 +23,7 @@ from skfractal.features._base import changed_copy
 from skfractal.features._fractal import FractalFeatures
 from skfractal.models._familiarity import fit_familiarity, is_unfamiliar, warn_of_unfamiliar
 from skfractal.segmentation import _labels
-from skfractal.segmentation._cells import Cells, Description, Grid
+from skfractal.segmentation._cells import CellInputs, Cells, CoarseMaps
 from skfractal.segmentation._learning import Sample, appearance, probabilities
 
 USUAL_WINDOWS, WINDOWS_FOR_FEW_PIXELS = (32, 96), (24,)
@@ -136,7 +136,7 @@ class FractalSegmenter(StoredEstimator):
 
         counts = np.array([[areas[label] for label in names] for areas in found])
         sample = Sample(for_each, find, counts, check_random_state(self.random_state))
-        how = sample.settle(Description(extractor.fit(images), _windows(extractor, sides)))
+        how = sample.settle(CellInputs(extractor.fit(images), _windows(extractor, sides)))
         table, patches = sample.inputs(how)
         if self.class_names is None:
             sample.check_no_blank(table, list(names))
@@ -277,7 +277,7 @@ class FractalSegmenter(StoredEstimator):
 
     def _classify(self, raster: Raster, as_labels: bool = True) -> tuple[np.ndarray, bool]:
         """Return the labels or the probabilities of an image, and whether it is unfamiliar."""
-        how, patches = Description(**self._description), []
+        how, patches = CellInputs(**self._description), []
         cells = Cells(raster, how)
         found = np.empty((len(self.classes_), *cells.shape), np.float32)
         for tile, maps in cells.inputs(count=self._layers[0][0].shape[1]):
@@ -289,7 +289,7 @@ class FractalSegmenter(StoredEstimator):
             else np.empty((*raster.shape, len(found)), np.float32)
         )
         for rows in gen_batches(len(out), _ROWS_AT_A_TIME):
-            strip = Grid(found, np.zeros(2), 1).at(cells.centres[0][rows], cells.centres[1])
+            strip = CoarseMaps(found, np.zeros(2), 1).at(cells.centres[0][rows], cells.centres[1])
             out[rows] = self.classes_[strip.argmax(0)] if as_labels else np.moveaxis(strip, 0, -1)
         out[raster.hidden()] = self.unlabelled if as_labels else np.nan
         known = self._familiarity

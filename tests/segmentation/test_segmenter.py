@@ -361,7 +361,7 @@ def test_lines_and_interpolation_match_scipy():
     assert_allclose(line, -4 * curvature, atol=1e-4)
     rows, columns = np.sort(rng.uniform(-2, 100, (2, 9)))
     places = np.meshgrid((rows - 3) / 2, (columns + 1) / 2, indexing="ij")
-    (found,) = _cells.Grid(values[np.newaxis], np.array([3, -1]), 2).at(rows, columns)
+    (found,) = _cells.CoarseMaps(values[np.newaxis], np.array([3, -1]), 2).at(rows, columns)
     assert_allclose(found, map_coordinates(values, places, order=1, mode="nearest"), atol=1e-5)
 
 
