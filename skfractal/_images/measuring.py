@@ -79,11 +79,8 @@ class Chunk:
     def set_aside(self, source: Source, error: Exception) -> None:
         self.faults[source.index] = Fault(source.index, source.image, error)
 
-    def rows(self, measurement: Measurement) -> dict[int, bytes]:
+    def rows(self, measurement: Measurement, sources: list[Source]) -> dict[int, bytes]:
         """Return the row of each sound image, as the bytes of its floats, by its place in X."""
-        return self._rows(measurement, self.sound())
-
-    def _rows(self, measurement: Measurement, sources: list[Source]) -> dict[int, bytes]:
         name = measurement.key()
         found = self._get([name + source.key for source in sources])
         rows: dict = {each.index: row for each, row in zip(sources, found, strict=True) if row}
@@ -98,7 +95,7 @@ class Chunk:
                 waiting += others
                 for source in blamed:  # too little may be left inside what was taken for a margin
                     if whole := source.with_margin_kept():
-                        rows |= self._rows(measurement, [whole])
+                        rows |= self.rows(measurement, [whole])
                     else:
                         self.set_aside(source, error)
                 continue
@@ -180,7 +177,8 @@ class Chunk:
         keys = [name + source.key for source in alike]
         pieces = self._get(keys)
         if missing := [place for place, piece in enumerate(pieces) if piece is None]:
-            made = scan.function(self.stack([alike[place] for place in missing]), *scan.settings)
+            stack = self.stack([alike[place] for place in missing])
+            made = list(scan.function(stack, *scan.settings))
             new = [tuple(map(_own_copy, arrays)) for arrays in made]
             self._put([keys[place] for place in missing], new)
             for place, piece in zip(missing, new, strict=True):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -118,10 +118,8 @@ class Runner:
         """Do a job on all the images or on some. With ``keep``, their pixels stay in memory."""
         total = Found({}, {}, {}, {})
         for found in self.stream(job, places, keep=keep):
-            total.layouts.update(found.layouts)
-            total.rows.update(found.rows)
-            total.provisional_rows.update(found.provisional_rows)
-            total.results.update(found.results)
+            for gathered, more in zip(total, found, strict=True):
+                gathered.update(more)  # type: ignore[attr-defined]
         return total
 
     def stream(
@@ -137,14 +135,14 @@ class Runner:
         for waits in (not isinstance(self.images, Sequence), True):
             task = partial(_run_chunk, job, self._reading, waits, keep)
             put_off: list[int] = []
-            with closing(run_tasks(task, self._chunks(waiting), self._n_workers)) as outcomes:
-                for found, faults, busy, n_done in outcomes:
-                    for place in sorted(faults):
-                        self.reject(faults[place])
-                    put_off += busy
-                    if progress is not None:
-                        progress.update(n_done)
-                    yield found
+            chunks = self._chunks(waiting)
+            for found, faults, busy, n_done in run_tasks(task, chunks, self._n_workers):
+                for place in sorted(faults):
+                    self.reject(faults[place])
+                put_off += busy
+                if progress is not None:
+                    progress.update(n_done)
+                yield found
             if not put_off:
                 break
             waiting = self.sources(put_off)
@@ -251,7 +249,7 @@ def _share_job(job: Job, chunk: Chunk, store: Store, waits: bool, keep: bool) ->
 def _do_job(job: Job, chunk: Chunk) -> Outcome:
     found = Found({}, {}, {}, {})
     if job.measurement is not None:
-        found.rows.update(chunk.rows(job.measurement))
+        found.rows.update(chunk.rows(job.measurement, chunk.sound()))
     if job.layout or job.function:
         for layout, alike in chunk.by_layout(chunk.sound()).items():
             found.layouts.update(dict.fromkeys([source.index for source in alike], layout))
@@ -261,7 +259,7 @@ def _do_job(job: Job, chunk: Chunk) -> Outcome:
     if job.provisional is not None:
         chunk.faults = dict(faults)
         try:
-            found.provisional_rows.update(chunk.rows(job.provisional))
+            found.provisional_rows.update(chunk.rows(job.provisional, chunk.sound()))
         finally:
             chunk.faults = faults
     return found, faults

@@ -1,7 +1,7 @@
 """Run tasks on threads, or on whichever joblib backend the user has chosen."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -24,22 +24,18 @@ def count_workers(n_jobs: int | None) -> int:
     return effective_n_jobs(n_jobs)
 
 
-def run_tasks(
-    function: Callable[[T], R], tasks: Iterable[T], n_workers: int
-) -> Generator[R, None, None]:
-    """Yield ``function`` of each task, in order."""
+def run_tasks(function: Callable[[T], R], tasks: Iterable[T], n_workers: int) -> Iterator[R]:
+    """Yield ``function`` of each task, in order. Work stops when the iterator is dropped."""
     if n_workers == 1:
-        yield from map(function, tasks)
-        return
+        return map(function, tasks)
     backend = _chosen_backend()
     if not hasattr(backend, "nesting_level") or getattr(backend, "uses_threads", False):
         # joblib polls its threads every 10 ms, which is longer than a cached call takes in all.
-        yield from _on_threads(partial(_configured, get_config(), function), tasks, n_workers)
-    else:
-        streams = getattr(backend, "supports_return_generator", False)
-        run = partial(_in_process, CACHE.settings, CACHE.is_in_search, get_config(), function)
-        parallel = Parallel(n_workers, return_as="generator" if streams else "list")
-        yield from parallel(map(delayed(run), tasks))
+        return _on_threads(partial(_configured, get_config(), function), tasks, n_workers)
+    streams = getattr(backend, "supports_return_generator", False)
+    run = partial(_in_process, CACHE.settings, CACHE.is_in_search, get_config(), function)
+    parallel = Parallel(n_workers, return_as="generator" if streams else "list")
+    return iter(parallel(map(delayed(run), tasks)))
 
 
 def _on_threads(function: Callable[[T], R], tasks: Iterable[T], n_workers: int) -> Iterator[R]:

@@ -60,6 +60,15 @@ mosaic = np.block([[images[0], images[7]], [images[8], images[15]]])
 segmenter = sf.FractalSegmenter().fit([mosaic], [np.indices(mosaic.shape)[1] // 48])
 calls.append((segmenter, "area_fractions", [[mosaic[::-1]]]))
 
+calls += [(segmenter, name, [[mosaic]]) for name in ("predict_proba", "flag_unfamiliar")]
+
+detector = sf.FractalAnomalyDetector().fit(images)
+calls += [(detector, name, [new]) for name in ("decision_function", "anomaly_map")]
+selector = sf.SequentialBackwardSelector().fit(
+    table := sf.Lacunarity().fit_transform(images), is_fast
+)
+calls.append((selector, "transform", [table]))
+
 stored = [(model, name, given, getattr(model, name)(*given)) for model, name, given in calls]
 path = Path(__file__).with_name(f"{sf.__version__}-sklearn-{sklearn.__version__}.pickle.gz")
 with gzip.open(path, "xb") as file:

@@ -3,6 +3,7 @@ import pickle
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sklearn
 from extractors import ESTIMATORS
@@ -58,3 +59,15 @@ def test_stored_estimators_name_no_private_module():
 def test_a_model_from_a_later_release_says_so():
     with pytest.warns(UserWarning, match=r"stored by skfractal 9\.0\.0"):
         skfractal.Lacunarity().__setstate__({"_skfractal_version": "9.0.0"})
+
+
+def test_a_normalizer_of_the_first_release_keeps_its_output_container():
+    stored = object.__new__(skfractal.ImageNormalizer)
+    stored.__setstate__({"window": 3, "_sklearn_output_config": {"transform": "pandas"}})
+    assert stored.transform([np.eye(4)]).columns.tolist() == ["image"]
+
+
+@pytest.mark.parametrize("version", ["1.0rc1", "0.4.dev0"])
+def test_a_version_need_not_be_plain_numbers(version):
+    with pytest.warns(UserWarning, match=f"stored by skfractal {version}"):
+        skfractal.Lacunarity().__setstate__({"_skfractal_version": version})
