@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from skfractal._kernels.brightness import brightness
-from skfractal._kernels.stack import Stack, frozen
+from skfractal._kernels.stack import Stack
 from skfractal._kernels.texture.pixel_maps import CELL_MEASURES, cell_means
 from skfractal._kernels.texture.pooling import Rectangles
 
@@ -25,15 +25,14 @@ _SURROUNDINGS = 9  # the side, in cells, of the square that a cell's tone is com
 # first is a share of the octave's mean slope, and the second of the mean over all the octaves.
 _OCTAVE_FLOOR, _IMAGE_FLOOR = 0.05, 0.002
 
-_EDGE, _VERTICAL, _DIAGONAL, _TONE = map(
-    CELL_MEASURES.index, ("edge", "vertical", "diagonal", "tone")
-)
+_SIGNED = [CELL_MEASURES.index(name) for name in ("relief", "vertical", "diagonal", "tone")]
+_RELIEF, _VERTICAL, _DIAGONAL, _TONE = _SIGNED
+_EDGE = CELL_MEASURES.index("edge")
 _SQUARES = [k for k, name in enumerate(CELL_MEASURES) if name.endswith("_squared")]
-_SIGNED = [CELL_MEASURES.index("relief"), _VERTICAL, _DIAGONAL, _TONE]
 _STRENGTHS = [k for k in range(len(CELL_MEASURES)) if k not in _SQUARES + _SIGNED]
 
 
-class Description(NamedTuple):
+class CellFeatures(NamedTuple):
     """The features of one image."""
 
     cells: np.ndarray
@@ -49,7 +48,7 @@ class Description(NamedTuple):
         return (np.array(self.inspected.nonzero()) + 0.5) / np.c_[list(self.inspected.shape)]
 
 
-def describe(stack: Stack, n_bands: int) -> Description:
+def describe(stack: Stack, n_bands: int) -> CellFeatures:
     """Measure the only image of a stack, within the bounds of what is visible."""
     if stack.n_bands not in (1, n_bands):
         raise ValueError(f"it has {stack.n_bands} bands, unlike the first training image")
@@ -72,15 +71,17 @@ def describe(stack: Stack, n_bands: int) -> Description:
     slopes = means[:, _EDGE, inspected].mean(axis=1)
     contrast = float(slopes.mean()) or 1.0
     colour = np.zeros((2 * n_bands, *inspected.shape), np.float32)
-    if stack.n_bands > 1:
-        colour = _colour(pixels, grey, grid, contrast)
+    if stack.n_bands > 1:  # how far each band is from grey, and how that varies
+        tints = _means_by_tile(np.moveaxis(pixels, -1, 0) - grey, [_COLOUR_OCTAVE], grid)[:, 0]
+        colour[:n_bands] = tints[:, _TONE] / abs(pixels).mean(dtype=float)
+        colour[n_bands:] = np.log1p(tints[:, _EDGE] / contrast)
     tone = (means[0, _TONE] - means[0, _TONE, inspected].mean()) / contrast
     tones = np.array([tone, tone - ndimage.uniform_filter(tone, _SURROUNDINGS)])
     features = np.concatenate([*_strengths(means, slopes, contrast), tones, colour], dtype="f4")
     cells = features.reshape(len(features), -1).compress(inspected.ravel(), axis=1).T
     mean = cells.mean(axis=0)
     cells -= mean
-    return Description(cells, mean, inspected, corner)
+    return CellFeatures(cells, mean, inspected, corner)
 
 
 def on_pixels(
@@ -98,15 +99,12 @@ def on_pixels(
 
 def _means_by_tile(planes: np.ndarray, octaves: Sequence[int], grid: Sequence[int]) -> np.ndarray:
     """Return ``cell_means`` a tile at a time, as its cost grows faster than the area."""
-    rows, columns = (list(_tiles(count)) for count in grid)
-    tiles = [
-        [
-            cell_means(Stack(frozen(planes[:, down, across])), octaves, _cells(tops, lefts))
-            for across, lefts in columns
-        ]
-        for down, tops in rows
-    ]
-    return tiles[0][0] if len(rows) == len(columns) == 1 else np.block(tiles)
+
+    def means(down: slice, tops: range, across: slice, lefts: range) -> np.ndarray:
+        return cell_means(Stack(planes[:, down, across]), octaves, _cells(tops, lefts))
+
+    tiles = [[means(*rows, *columns) for columns in _tiles(grid[1])] for rows in _tiles(grid[0])]
+    return tiles[0][0] if len(tiles) == len(tiles[0]) == 1 else np.block(tiles)
 
 
 def _tiles(n_cells: int) -> Iterator[tuple[slice, range]]:
@@ -150,16 +148,6 @@ def _strengths(means: np.ndarray, slopes: np.ndarray, contrast: float) -> np.nda
     directions = edge + vertical, edge - vertical, abs(diagonal)
     strengths = np.concatenate([means[:, _STRENGTHS], peaks, *directions], axis=1)
     strengths *= 1 / contrast
-    strengths += (
-        (_OCTAVE_FLOOR * slopes / contrast + _IMAGE_FLOOR).astype("f4").reshape(-1, 1, 1, 1)
-    )
+    floors = (_OCTAVE_FLOOR * slopes / contrast + _IMAGE_FLOOR).astype(np.float32)
+    strengths += floors.reshape(-1, 1, 1, 1)
     return np.log(strengths, out=strengths)
-
-
-def _colour(
-    pixels: np.ndarray, grey: np.ndarray, grid: Sequence[int], contrast: float
-) -> np.ndarray:
-    """Return how far each band is from grey, and how that varies."""
-    means = _means_by_tile(np.moveaxis(pixels, -1, 0) - grey, [_COLOUR_OCTAVE], grid)[:, 0]
-    level = abs(pixels).mean(dtype=float)
-    return np.concatenate([means[:, _TONE] / level, np.log1p(means[:, _EDGE] / contrast)])

@@ -1,8 +1,8 @@
 """Learn what the cells of good images look like, and score others by their strangest cell."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar, get_args
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,10 +22,8 @@ from skfractal._parameters import as_group_codes, check_choice, check_number
 from skfractal._public import with_shared_doc
 from skfractal._raster import Raster
 from skfractal._runtime.parallel import count_workers, run_tasks
-from skfractal.anomaly._description import Description, describe, on_pixels
+from skfractal.anomaly._description import CellFeatures, describe, on_pixels
 from skfractal.features._fractal import Margins
-
-Result = TypeVar("Result")
 
 _MOST_CELLS, _MOST_IMAGES = 10_000, 500  # in the sample that is learnt from
 _CELLS_PER_CLUSTER, _N_ROUNDS, _N_FOLDS = 40, 3, 5
@@ -115,9 +113,9 @@ class FractalAnomalyDetector(OutlierMixin, ImageEstimator):
             raise ValueError(f"The threshold is set on held-out images, so {given} is too few")
         self.n_bands_ = runner.run(Job(layout=True), [0]).layouts[0].n_bands
         folds = codes % _N_FOLDS
-        reference, held_out = _learn(_draw_sample(runner, self._describe, folds))
+        reference, held_out = _learn(self._draw_sample(runner, folds))
         scores = np.empty(count)
-        for place, description in _each(runner, self._describe):
+        for place, description in self._describe_each(runner, range(count)):
             scores[place] = -held_out[folds[place]].strangeness(description).max()
         self.reference_, self.held_out_scores_ = reference._asdict(), scores
         self.offset_ = -_threshold(-scores, self.false_alarm_rate)
@@ -137,8 +135,8 @@ class FractalAnomalyDetector(OutlierMixin, ImageEstimator):
         """
         check_is_fitted(self)
         reference, runner = _Reference(**self.reference_), self._start(X, reset=False)
-        peaks = dict(_each(runner, lambda one: reference.strangeness(self._describe(one)).max()))
-        return -np.array([peaks[place] for place in range(len(peaks))], float)
+        job = Job(function=lambda stack: reference.strangeness(self._describe(stack)).max())
+        return -np.array([peak for _, peak in sorted(runner.run(job).results.items())], float)
 
     def decision_function(self, X: Images) -> np.ndarray:
         """Return :meth:`score_samples` less ``offset_``, which is negative for a flagged image."""
@@ -181,7 +179,25 @@ class FractalAnomalyDetector(OutlierMixin, ImageEstimator):
         found = on_pixels(cells, description.corner, stack.shape, raster.shape)
         return np.where(raster.hidden(), np.float32(0), found)
 
-    def _describe(self, stack: Stack) -> Description:
+    def _draw_sample(self, runner: Runner, folds: np.ndarray) -> "_TrainingCells":
+        """Take equally many cells from each of some images, among which is one of every fold."""
+        chosen = np.random.default_rng(0).permutation(len(folds))[:_MOST_IMAGES]
+        places = np.union1d(chosen, np.unique(folds, return_index=True)[1]).tolist()
+        parts = {}
+        for place, image in self._describe_each(runner, places):
+            order = np.random.default_rng(place).permutation(len(image.cells))
+            kept = order[: _MOST_CELLS // len(places)]
+            parts[place] = image.cells[kept], image.positions().T[kept], image.mean
+        cells, positions, means = map(np.vstack, zip(*map(parts.get, places), strict=True))
+        owners = np.arange(len(places)).repeat([len(parts[place][0]) for place in places])
+        return _TrainingCells(cells, positions, owners, means, folds[places])
+
+    def _describe_each(self, runner: Runner, places: Iterable[int]) -> Iterator[tuple]:
+        """Yield the place in X and the features of each image, in no set order."""
+        for found in runner.stream(Job(function=self._describe), places):
+            yield from found.results.items()
+
+    def _describe(self, stack: Stack) -> CellFeatures:
         # A grey image counts as one of equal bands, so a stain on a grey part shows.
         return describe(stack, 3 if self.n_bands_ == 1 else self.n_bands_)
 
@@ -214,6 +230,7 @@ class _Reference(NamedTuple):
     """The usual value of ``mean_distance``."""
 
     def cell_distances(self, cells: np.ndarray) -> np.ndarray:
+        """Return each cell's distance from the nearest prototype."""
         whitened = cells @ self.whitening
         nearest = _relative_distances(whitened, self.prototypes, self.penalties).min(axis=0)
         return np.sqrt(np.maximum(nearest + _squared_lengths(whitened), 0))
@@ -223,7 +240,7 @@ class _Reference(NamedTuple):
         distances = np.sort(np.linalg.norm(self.image_means - mean @ self.whitening, axis=1))
         return distances[_least_support(len(distances)) - 1]
 
-    def strangeness(self, image: Description) -> np.ndarray:
+    def strangeness(self, image: CellFeatures) -> np.ndarray:
         """Return a value for each cell of the grid. A usual one is about 1."""
         places = image.positions() * _N_POSITIONS - 0.5
         usual = ndimage.map_coordinates(self.usual_by_position, places, order=1, mode="nearest")
@@ -235,7 +252,7 @@ class _Reference(NamedTuple):
         return np.sqrt(np.hypot(local**2, overall**2))  # a soft maximum
 
 
-class _Sample(NamedTuple):
+class _TrainingCells(NamedTuple):
     """Some cells of some training images."""
 
     cells: np.ndarray
@@ -246,38 +263,14 @@ class _Sample(NamedTuple):
     image_folds: np.ndarray
 
 
-def _each(
-    runner: Runner, function: Callable[[Stack], Result], places: Iterable[int] | None = None
-) -> Iterator[tuple[int, Result]]:
-    """Yield the place in X and the result of each image, in no set order."""
-    for found in runner.stream(Job(function=function), places):
-        yield from found.results.items()
-
-
-def _draw_sample(
-    runner: Runner, describe: Callable[[Stack], Description], folds: np.ndarray
-) -> _Sample:
-    """Take equally many cells from each of some images, among which is one of every fold."""
-    chosen = np.random.default_rng(0).permutation(len(folds))[:_MOST_IMAGES]
-    places = np.union1d(chosen, np.unique(folds, return_index=True)[1]).tolist()
-    parts = {}
-    for place, image in _each(runner, describe, places):
-        order = np.random.default_rng(place).permutation(len(image.cells))
-        kept = order[: _MOST_CELLS // len(places)]
-        parts[place] = image.cells[kept], image.positions().T[kept], image.mean
-    cells, positions, means = zip(*(parts[place] for place in places), strict=True)
-    owners = np.arange(len(places)).repeat([len(some) for some in cells])
-    return _Sample(np.vstack(cells), np.vstack(positions), owners, np.array(means), folds[places])
-
-
-def _learn(sample: _Sample) -> tuple[_Reference, list[_Reference]]:
+def _learn(sample: _TrainingCells) -> tuple[_Reference, list[_Reference]]:
     """Return the reference from the whole sample, and those that each leave a fold out."""
     clusters, cell_folds = _cluster(sample.cells), sample.image_folds[sample.owners]
 
     def without(fold: int) -> _Reference:
         kept = cell_folds != fold
         cells = sample.cells[kept]
-        centres, whitening = _centres_and_whitening(cells, clusters[kept])
+        centres, whitening = _fit_clusters(cells, clusters[kept])
         prototypes = centres @ whitening
         penalties = _penalties(prototypes, cells @ whitening, sample.owners[kept])
         means = sample.image_means[sample.image_folds != fold] @ whitening
@@ -312,13 +305,12 @@ def _cluster(cells: np.ndarray) -> np.ndarray:
     centres = cells[np.argsort(-draws)[: 1 + len(cells) // _CELLS_PER_CLUSTER]]
     for _ in range(_N_ROUNDS):
         clusters = _relative_distances(cells @ whitening, centres @ whitening).argmin(axis=0)
-        centres, whitening = _centres_and_whitening(cells, clusters)
+        centres, whitening = _fit_clusters(cells, clusters)
     return clusters
 
 
-def _centres_and_whitening(
-    cells: np.ndarray, clusters: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _fit_clusters(cells: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the clusters' centres, and the matrix that whitens the spread about them."""
     _, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     shares = (1 / sizes).astype(np.float32)[clusters]
     centres = csr_array((shares, (clusters, np.arange(len(cells))))) @ cells
@@ -326,6 +318,7 @@ def _centres_and_whitening(
 
 
 def _whitening(residuals: np.ndarray) -> np.ndarray:
+    """Return the matrix that turns a shrunk Mahalanobis distance into a plain one."""
     covariance = (residuals.T @ residuals / len(residuals)).astype(float)
     covariance += np.diag(_SHRINKAGE * covariance.diagonal() + _LEAST_SPREAD**2)
     return np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
@@ -361,6 +354,7 @@ def _squared_lengths(rows: np.ndarray) -> np.ndarray:
 
 
 def _mean_by_position(distances: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Average the distances on a grid over the image, leaning on their overall mean."""
     bins = [np.linspace(0, 1, _N_POSITIONS + 1)] * 2
     sums, counts = (
         ndimage.gaussian_filter(np.histogramdd(positions, bins, weights=weights)[0], _SMOOTHING)
