@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from skfractal._images.measuring import Measurement, Piece, Scan
-from skfractal._kernels.chunks import slices
 from skfractal._kernels.stack import Stack, refuse
 from skfractal._kernels.texture import averages, colour, structure
 from skfractal._kernels.texture.blocks import Name
@@ -20,8 +19,6 @@ from skfractal._kernels.tones import Tones
 from skfractal.features._brightness_scale import BrightnessScale, data_ranges, ranges_of, tone_rows
 
 White = np.ndarray | float | None
-
-_ROWS_AT_A_TIME = 512  # their matrices stay in the processor's cache
 
 
 class Column(NamedTuple):
@@ -90,10 +87,8 @@ class FeatureSet(NamedTuple):
         for strip in regions.strips(settings.block):
             tiles = []
             for part, grid in strip:
-                sums = mended.sums([(part, grid)])
-                few = (sums[..., some] for some in slices(sums.shape[-1], _ROWS_AT_A_TIME))
-                found = [_rows(self, each, octaves, mended.stretch, white) for each in few]
-                tiles.append(np.vstack(found).reshape(len(grid.tops), len(grid.lefts), -1))
+                found = _rows(self, mended.sums([(part, grid)]), octaves, mended.stretch, white)
+                tiles.append(found.reshape(len(grid.tops), len(grid.lefts), -1))
             rows = np.concatenate(tiles, axis=1, dtype=float)
             rows[np.isnan(rows.sum(axis=-1))] = np.nan
             yield rows

@@ -240,7 +240,7 @@ def _add_small_boxes(block: Block, maps: Array, roots: Array, masked: bool) -> N
 
 def _carry(block: Block, maps: Array, carried: Array) -> None:
     """Write the means over each quarter of a block, or NaN if less than half of it counts."""
-    for y, x in blocks.each_pixel(2):
+    for y, x in blocks.each_index(2, 2):
         area = total(_quarter(maps, blocks.WEIGHT, y, x))
         share = np.where(area >= 2, 1 / area, np.nan)
         for k in loop(carried.shape[1]):
@@ -250,14 +250,11 @@ def _carry(block: Block, maps: Array, carried: Array) -> None:
 
 def _read_finer(block: Block, finer: Array, maps: Array) -> None:
     """The finer octave's margin is half as wide, so its maps begin one pixel sooner."""
-    for k in loop(finer.shape[1]):
-        for y in loop(BLOCK):
-            for x in range(BLOCK):
-                further, half = divmod(x + 1, 2)
-                run = lanes(2 * block.column + further, 2 * LANES)
-                maps[FINER + k, y, x] = finer[block.image, k, BLOCK * block.row + y + 1, half, run][
-                    ::2
-                ]
+    for k, y in blocks.each_index(finer.shape[1], BLOCK):
+        for x in range(BLOCK):
+            further, half = divmod(x + 1, 2)
+            run, row = lanes(2 * block.column + further, 2 * LANES), BLOCK * block.row + y + 1
+            maps[FINER + k, y, x] = finer[block.image, k, row, half, run][::2]
 
 
 def _changes_of_relief(level: Level, pool: Pool, totals: np.ndarray) -> np.ndarray:
@@ -275,24 +272,22 @@ def _changes_of_relief(level: Level, pool: Pool, totals: np.ndarray) -> np.ndarr
 
 @lane_kernel
 def _add_changes(means: Array, totals: Array, down: Array, across: Array, changes: Array) -> None:
+    """Add up, in each window, the shift of each block's background times the block's totals."""
+
     def holds(row: Integer, column: Integer) -> Lanes:
         columns = column + np.arange(LANES)
         inside = (columns >= left) & (columns < left + across.shape[1])
         return inside & (row >= top) & (row < top + down.shape[1])
 
-    for i in loop(down.shape[0]):
-        for j in loop(across.shape[0]):
-            top, left = down[i, 0], across[j, 0]
-            for y in loop(down.shape[1]):
-                for x in loop(across.shape[1], LANES):
-                    row, column = top + y, left + x
-                    own = blocks.background_of(means, 0, row, column, is_seen=holds)
-                    shift = blocks.background_of(means, 0, row, column) - own
-                    shift, inside = np.where(np.isnan(shift), 0, shift), holds(row, column)
-                    of_maps = [totals[0, row, k, lanes(column)] for k in range(N_MAPS)]
-                    # In relief's own square, both factors shift.
-                    of_maps[blocks.RELIEF] = (
-                        2 * of_maps[blocks.RELIEF] + shift * of_maps[blocks.WEIGHT]
-                    )
-                    for k, of_map in enumerate(of_maps):
-                        changes[i, j, k, lanes(0)] += np.where(inside, shift * of_map, 0)
+    for i, j in blocks.each_index(down.shape[0], across.shape[0]):
+        top, left = down[i, 0], across[j, 0]
+        for y, x in blocks.each_index(down.shape[1], across.shape[1], step=LANES):
+            row, column = top + y, left + x
+            own = blocks.background_of(means, 0, row, column, is_seen=holds)
+            shift = blocks.background_of(means, 0, row, column) - own
+            shift, inside = np.where(np.isnan(shift), 0, shift), holds(row, column)
+            of_maps = [totals[0, row, k, lanes(column)] for k in range(N_MAPS)]
+            # In relief's own square, both factors shift.
+            of_maps[blocks.RELIEF] = 2 * of_maps[blocks.RELIEF] + shift * of_maps[blocks.WEIGHT]
+            for k, of_map in enumerate(of_maps):
+                changes[i, j, k, lanes(0)] += np.where(inside, shift * of_map, 0)

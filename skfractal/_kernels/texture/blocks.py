@@ -72,25 +72,27 @@ class Block:
         corners = [(self.row + y * side, self.column + x * side) for y, x in QUARTERS]
         return [table[self.image, y, index, lanes(x)] for y, x in corners]
 
-    def read_patch(self, patch: Array, surface: Integer) -> None:
-        """Read the block and the pixels round it, weighed by [1, 2, 1] / 4 each way if smoothed."""
+    def read(self, surface: Integer) -> tuple[Array, Array]:
+        """Return a 6 × 6 patch round the block, and the block's own pixels, NaN where hidden.
+
+        The patch has its gaps filled, and is weighed by [1, 2, 1] / 4 each way if smoothed.
+        """
 
         def smooth(before: Lanes, middle: Lanes, after: Lanes) -> Lanes:
             return np.where(self.smoothed != 0, (before + after) * 0.25 + middle * 0.5, middle)
 
         across = scratch(BLOCK + 2 * MARGIN, BLOCK + 2)
+        patch, own = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK)
         for y in loop(BLOCK + 2 * MARGIN):
             pixels = [each for x in (0, BLOCK) for each in self._four(self.filled, surface, y, x)]
             for x in range(BLOCK + 2):
                 across[y, x] = smooth(*pixels[x : x + 3])
-        for i, j in each_pixel(BLOCK + 2):
+        for i, j in each_index(BLOCK + 2, BLOCK + 2):
             patch[i, j] = smooth(across[i, j], across[i + 1, j], across[i + 2, j])
-
-    def read_unfilled(self, pixels: Array, surface: Integer) -> None:
-        """Read the block's pixels as they are, to learn which of them are hidden."""
         for y in loop(BLOCK):
             for x, pixel in enumerate(self._four(self.unfilled, surface, MARGIN + y, MARGIN)):
-                pixels[y, x] = pixel
+                own[y, x] = pixel
+        return patch, own
 
     def _four(self, surfaces: Array, surface: Integer, y: Integer, x: int) -> list[Lanes]:
         """Return four pixels along a row, counting from the corner of the block's margin."""
@@ -110,30 +112,26 @@ def each_block(*arguments: Any) -> Iterator[Block]:
         for k, value in enumerate(values):
             sums[image, slot, first + k, lanes(column * apart)] += np.where(is_wanted, value, 0)
 
-    for image in loop(sums.shape[0]):
-        for row in loop(slots.shape[0]):
-            for column in loop(wanted.shape[0], LANES):
-                slot, is_wanted = slots[row], wanted[lanes(column)] > 0
-                yield Block(image, row, column, add, *surface)
+    for image, row, column in each_index(sums.shape[0], *slots.shape, *wanted.shape, step=LANES):
+        slot, is_wanted = slots[row], wanted[lanes(column)] > 0
+        yield Block(image, row, column, add, *surface)
 
 
-def each_pixel(side: int = BLOCK) -> Iterator[tuple[Integer, Integer]]:
-    """Loop over a square. A Python loop would be unrolled, and compile more slowly."""
-    for y in loop(side):
-        for x in loop(side):
-            yield y, x
+def each_index(*shape: Integer, step: int = 1) -> Iterator[tuple[Integer, ...]]:
+    """Loop as ``np.ndindex`` does, with a step along the last axis, but without being unrolled."""
+    for outer in each_index(*shape[:-1]) if len(shape) > 1 else [()]:
+        for last in loop(shape[-1], step):
+            yield *outer, last
 
 
 def total(terms: Sequence[Lanes]) -> Lanes:
-    """Add in pairs, so that the additions need not wait for each other."""
-    half = len(terms) // 2
-    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
+    """Add up a list, lane by lane."""
+    return sum(terms[1:], terms[0])
 
 
 def dot(first: Sequence[Lanes], second: Sequence[Lanes]) -> Lanes:
     """Sum the products of two lists, lane by lane."""
-    products = [a * b for a, b in zip(first, second, strict=True)]
-    return sum(products[1:], products[0])
+    return total([a * b for a, b in zip(first, second, strict=True)])
 
 
 def pixels_of(maps: Array, *index: Integer) -> list[Lanes]:
@@ -184,12 +182,9 @@ def measure_pixels(block: Block, maps: Array, n_finer: Integer, masked: bool) ->
     does not count. ALIGNMENT is the block's slope, less what crossing edges cancel. RELIEF is the
     pixel's height above the block's background.
     """
-    patch, unfilled, sums = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK), scratch(3)
-    block.read_patch(patch, block.image)
-    if masked:
-        block.read_unfilled(unfilled, block.image)
+    (patch, unfilled), sums = block.read(block.image), scratch(3)
     sums[0] = sums[1] = sums[2] = 0
-    for y, x in each_pixel():
+    for y, x in each_index(BLOCK, BLOCK):
         derivatives = derivatives_of(patch, y, x)
         hidden: Lanes = False
         if masked:
@@ -207,7 +202,7 @@ def measure_pixels(block: Block, maps: Array, n_finer: Integer, masked: bool) ->
     area = total(pixels_of(maps, WEIGHT)) if masked else BLOCK**2
     alignment = np.sqrt(sums[0] * sums[0] + sums[1] * sums[1]) / area
     background = background_of(block.means, block.image, block.row, block.column)
-    for y, x in each_pixel():
+    for y, x in each_index(BLOCK, BLOCK):
         counts = maps[WEIGHT, y, x] > 0 if masked else True
         relief = np.where(np.isnan(background), 0, patch[y + 1, x + 1] - background)
         maps[ALIGNMENT, y, x] = np.where(counts, alignment, 0)
@@ -215,18 +210,13 @@ def measure_pixels(block: Block, maps: Array, n_finer: Integer, masked: bool) ->
     return [sums[0], sums[1], sums[2]]
 
 
-def background_of(
-    means: Array, *place: Integer, is_seen: Callable[[Integer, Integer], Lanes] | None = None
-) -> Lanes:
-    """Average the known blocks round an image's row and column, or those that ``is_seen`` takes."""
+def background_of(means: Array, *place: Integer, is_seen: Callable = lambda *_: True) -> Lanes:
+    """Average the blocks round an (image, row, column), if ``is_seen(row, column)`` and not NaN."""
     (image, row, column), sums = place, scratch(2)
     sums[0] = sums[1] = 0
-    for y, x in each_pixel(2 * SURROUNDINGS + 1):
-        mean: Lanes = means[image, row + y, lanes(column + x)]
-        if is_seen:
-            mean = np.where(
-                is_seen(row + y - SURROUNDINGS, column + x - SURROUNDINGS), mean, np.nan
-            )
+    for y, x in each_index(2 * SURROUNDINGS + 1, 2 * SURROUNDINGS + 1):
+        seen = is_seen(row + y - SURROUNDINGS, column + x - SURROUNDINGS)
+        mean = np.where(seen, means[image, row + y, lanes(column + x)], np.nan)
         sums[0] += np.where(np.isnan(mean), 0, mean)
         sums[1] += np.where(np.isnan(mean), 0, 1)
     return sums[0] / sums[1]

@@ -167,15 +167,13 @@ def _add_products(means: Array, *rest: Array) -> None:
 
     The table ``means`` receives each block's area, and its mean of each component.
     """
-    patch, own, shown = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK), scratch(BLOCK, BLOCK)
-    maps, count = scratch(MOST_COMPONENTS, _N_MAPS, BLOCK, BLOCK), means.shape[2] - 1
+    maps, shown = scratch(MOST_COMPONENTS, _N_MAPS, BLOCK, BLOCK), scratch(BLOCK, BLOCK)
+    count = means.shape[2] - 1
     for block in blocks.each_block(*rest):
-        block.read_unfilled(own, block.image * count)
         for i in loop(count):
-            block.read_patch(patch, block.image * count + i)
-            _differentiate(patch, own, i, maps, shown)
+            _differentiate(*block.read(block.image * count + i), i, maps, shown)
             area, value = total(pixels_of(shown)), total(pixels_of(maps, i, _VALUE))
-            for y, x in blocks.each_pixel():
+            for y, x in blocks.each_index(BLOCK, BLOCK):
                 centre = value / np.maximum(area, 1) * shown[y, x]
                 maps[i, _CENTRED, y, x] = maps[i, _VALUE, y, x] - centre
             block.write(means, 0, area)
@@ -191,7 +189,7 @@ def _add_products(means: Array, *rest: Array) -> None:
 
 def _differentiate(patch: Array, own: Array, i: Integer, maps: Array, shown: Array) -> None:
     """Write a component's first four maps, with 0 where a pixel or one beside it is hidden."""
-    for y, x in blocks.each_pixel():
+    for y, x in blocks.each_index(BLOCK, BLOCK):
         across, down, *_ = blocks.derivatives_of(patch, y, x)
         value, slope = patch[y + 1, x + 1], np.sqrt(across * across + down * down)
         hidden = np.isnan(value + slope + own[y, x])

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skfractal._kernels.stack import Stack, refuse
-from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS, total
-from skfractal._runtime.lanes import LANE_NUMBERS, LANES, Array, Integer, lane_kernel, lanes, loop
+from skfractal._kernels.texture.blocks import BLOCK, MARGIN, SURROUNDINGS, each_index, total
+from skfractal._runtime.lanes import LANE_NUMBERS, LANES, Array, Integer, lane_kernel, lanes
 
 _PADDING = BLOCK * LANES
 _WIDEST_SPAN = 2.0**60  # beyond this, or its inverse, values are scaled before they become float32
@@ -114,12 +114,9 @@ def levels(surface: np.ndarray, size: int, stack: Stack, octaves: list[int]) -> 
 
 
 def _without_gaps(surface: np.ndarray) -> np.ndarray:
-    count, height, width = len(surface), surface.shape[1], surface.shape[2] - _PADDING
-    framed = new_surface(count, height + 2, width + 1)
-    framed[:, 0] = framed[:, -1] = framed[..., 0] = np.nan
-    framed[:, 1:-1, 1 : width + 1] = surface[..., :width]
-    filled = new_surface(count, height, width)
-    _fill_gaps(framed, width, filled)
+    framed = np.pad(surface, ((0, 0), (1, 1), (1, 0)), constant_values=np.nan)
+    filled = new_surface(len(surface), surface.shape[1], surface.shape[2] - _PADDING)
+    _fill_gaps(framed, surface.shape[2] - _PADDING, filled)
     return filled
 
 
@@ -129,14 +126,12 @@ def _fill_gaps(framed: Array, width: Integer, filled: Array) -> None:
 
     That is exact on a slope, and adds nothing along the straight edge of a mask.
     """
-    for image in loop(filled.shape[0]):
-        for y in loop(filled.shape[1]):
-            for x in loop(width, LANES):
-                window = [framed[image, y + i, lanes(x + j)] for i in range(3) for j in range(3)]
-                pairs, pixel = [window[k] + window[8 - k] for k in range(4)], window[4]
-                mass = total([np.where(np.isnan(pair), 0, pair) for pair in pairs])
-                count = total([np.where(np.isnan(pair), 0, 2) for pair in pairs])
-                filled[image, y, lanes(x)] = np.where(np.isnan(pixel), mass / count, pixel)
+    for image, y, x in each_index(*filled.shape[:2], width, step=LANES):
+        window = [framed[image, y + i, lanes(x + j)] for i in range(3) for j in range(3)]
+        pairs, pixel = [window[k] + window[8 - k] for k in range(4)], window[4]
+        mass = total([np.where(np.isnan(pair), 0, pair) for pair in pairs])
+        count = total([np.where(np.isnan(pair), 0, 2) for pair in pairs])
+        filled[image, y, lanes(x)] = np.where(np.isnan(pixel), mass / count, pixel)
 
 
 @lane_kernel
@@ -144,10 +139,8 @@ def _halve(
     surface: Array, start: Integer, height: Integer, width: Integer, border: Integer, means: Array
 ) -> None:
     """Write the means of 2 × 2 boxes, from row and column ``start`` on, inside a border."""
-    for image in loop(surface.shape[0]):
-        for y in loop(height):
-            for x in loop(width, LANES):
-                run = lanes(start + 2 * x, 2 * LANES)
-                rows = surface[image, start + 2 * y, run] + surface[image, start + 2 * y + 1, run]
-                mean = np.where(x + LANE_NUMBERS < width, (rows[::2] + rows[1::2]) * 0.25, np.nan)
-                means[image, border + y, lanes(border + x)] = mean
+    for image, y, x in each_index(surface.shape[0], height, width, step=LANES):
+        run = lanes(start + 2 * x, 2 * LANES)
+        rows = surface[image, start + 2 * y, run] + surface[image, start + 2 * y + 1, run]
+        mean = np.where(x + LANE_NUMBERS < width, (rows[::2] + rows[1::2]) * 0.25, np.nan)
+        means[image, border + y, lanes(border + x)] = mean

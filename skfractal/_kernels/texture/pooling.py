@@ -32,6 +32,8 @@ _MOST_ALONG_A_TILE = 64
 _WINDOWS_IN_A_STRIP = 2**15
 _VALUES_AT_A_TIME = 2**17
 
+lower_triangle = cache(np.tril_indices)  # NumPy is slow to list its rows and columns
+
 Kernel = Callable[..., None]
 Part = tuple[slice, slice]
 """The rows and columns of pixels that some regions need."""
@@ -235,12 +237,6 @@ def joined(tiles: Sequence[Pooled]) -> list[np.ndarray]:
     return found
 
 
-@cache
-def lower_triangle(size: int) -> tuple[np.ndarray, ...]:
-    """Return its rows and columns, which NumPy is slow to list."""
-    return np.tril_indices(size)
-
-
 def _weighed(table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
     """Return (entry, image, top, left)."""
     count, n_rows, n_entries, width = table.shape
@@ -274,13 +270,11 @@ def _close_together(corners: np.ndarray, length: int, most: int) -> Iterator[np.
 
 def _quantiles(values: np.ndarray) -> np.ndarray:
     """Turn (entry, item, value) into (entry × quantile, item), interpolating as NumPy does."""
-    ordered = np.sort(values).reshape(-1, values.shape[-1])  # NaN comes last
-    places = np.maximum((ordered == ordered).sum(axis=1) - 1, 0) * QUANTILES[:, np.newaxis]
-    fractions, lower = np.modf(places)
-    lower = lower.astype(np.intp) + np.arange(0, ordered.size, ordered.shape[1])
-    below, above = ordered.take(lower), ordered.take(lower + (fractions > 0))
-    found = (below + fractions * (above - below)).reshape(len(QUANTILES), *values.shape[:2])
-    return found.swapaxes(0, 1).reshape(-1, values.shape[1])
+    ordered = np.sort(values)  # NaN comes last
+    places = np.maximum((ordered == ordered).sum(axis=-1, keepdims=True) - 1, 0) * QUANTILES
+    nearest = np.array([np.floor(places), np.ceil(places)], np.intp)
+    below, above = np.take_along_axis(ordered[np.newaxis], nearest, axis=-1)
+    return (below + places % 1 * (above - below)).swapaxes(1, 2).reshape(-1, values.shape[1])
 
 
 def _quantiles_outside(values: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:

@@ -86,16 +86,14 @@ def values(found: np.ndarray) -> np.ndarray:
 @lane_kernel
 def _describe_blocks(peaks: Array, tones: Array, directions: Array, *rest: Array) -> None:
     """Add up the sums as far as the lengths in single blocks, and write the three tables."""
-    patch, own = scratch(BLOCK + 2, BLOCK + 2), scratch(BLOCK, BLOCK)
     totals, greatest = scratch(LENGTHS), scratch(N_PEAKS)
     for block in blocks.each_block(*rest):
-        block.read_patch(patch, block.image)
-        block.read_unfilled(own, block.image)
+        patch, own = block.read(block.image)
         for k in range(LENGTHS):
             totals[k] = 0
         for k in range(N_PEAKS):
             greatest[k] = _NO_PEAK
-        for y, x in blocks.each_pixel():
+        for y, x in blocks.each_index(BLOCK, BLOCK):
             _add_pixel(patch, own, y, x, totals, greatest)
         mean = totals[TONE] / totals[AREA]
         parts = [np.where(np.isnan(tone), 0, tone - mean) for tone in blocks.pixels_of(own)]
@@ -103,9 +101,8 @@ def _describe_blocks(peaks: Array, tones: Array, directions: Array, *rest: Array
         block.add(0, *(totals[k] for k in range(LENGTHS)))
         block.write(peaks, 0, *(greatest[k] for k in range(N_PEAKS)))
         block.write(tones, 0, totals[AREA], mean)
-        _keep_directions(
-            block, [totals[k] for k in range(DIRECTIONS, LENGTHS)], directions, LENGTHS
-        )
+        vectors = [totals[DIRECTIONS + k] for k in range(N_DIRECTIONS)]
+        _keep_directions(block, vectors, directions, LENGTHS)
 
 
 @lane_kernel
