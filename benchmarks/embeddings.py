@@ -42,7 +42,7 @@ def dinov2(images):
     return np.concatenate(rows, dtype=float)
 
 
-NETWORKS = {"DINOv2-small": dinov2, "ResNet-50": rivals.resnet}
+NETWORKS = {"DINOv2-small": dinov2, "ResNet-50": partial(rivals.resnet, precision="bfloat16")}
 
 
 def embedded(data, store, network, image_set):
