@@ -46,8 +46,8 @@ _SPOT_MAPS = [blocks.FIRST_SHAPE + blocks.SHAPES.index(spot) for spot in _SPOTS.
 
 
 def measure(levels: dict[int, Level], regions: Rectangles, hot: HotPixels) -> Iterator[Pooled]:
-    """Yield the N_SUMS sums of each octave."""
-    carried, is_cut_out = np.empty((0,) * 5, np.float32), type(regions) is Windows
+    """Yield the N_SUMS sums of each octave, in the order that is laid out above."""
+    carried, is_cut_out = np.empty((0,) * 5, np.float32), isinstance(regions, Windows)
     for octave, level in levels.items():
         pool, finer = regions.pool(level), carried
         n_carried = blocks.N_CARRIED if octave > 0 and octave + 1 in levels else 0
@@ -132,7 +132,10 @@ def _compared(octaves: tuple[int, ...], measures: tuple[str, ...]) -> tuple[np.n
 
 
 def _log_correlations(moments: np.ndarray, strength: np.ndarray, compared: tuple) -> np.ndarray:
-    """Correlations lie on a curved set, which their logarithm flattens for a linear model."""
+    """Return the entries above the diagonal of the logarithm of the maps' correlation matrix.
+
+    Correlation matrices lie on a curved set, which the logarithm flattens for a linear model.
+    """
     maps, has_map, i, j = compared
     means, matrices = moments[_PRODUCT[blocks.WEIGHT, maps]], moments[_PRODUCT[maps][:, maps]]
     matrices -= means * means[:, np.newaxis]
@@ -249,7 +252,7 @@ def _carry(block: Block, maps: Array, carried: Array) -> None:
 
 
 def _read_finer(block: Block, finer: Array, maps: Array) -> None:
-    """The finer octave's margin is half as wide, so its maps begin one pixel sooner."""
+    """Copy in the maps that ``_carry`` wrote, which begin a pixel sooner than this octave's."""
     for k, y in blocks.each_index(finer.shape[1], BLOCK):
         for x in range(BLOCK):
             further, half = divmod(x + 1, 2)

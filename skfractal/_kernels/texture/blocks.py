@@ -47,17 +47,17 @@ Name = tuple[str, tuple[str, ...]]
 
 @dataclass
 class Block:
-    """A block in each lane, side by side. ``Pool.sum`` passes a kernel what makes one."""
+    """A run of blocks along a row, one in each lane, as ``each_block`` yields them."""
 
     image: Integer
     row: Integer
     column: Integer
-    """That of the first lane."""
+    """The column of the block in the first lane."""
     add: Callable[..., None]
     """Takes the index of a sum, and values to add to it and to those that follow."""
     filled: Array
+    """The surfaces, in which small gaps in what is visible have been filled."""
     unfilled: Array
-    """The surface before its gaps were filled."""
     means: Array
     """The mean of each block, inside a border of NaN."""
     smoothed: Integer

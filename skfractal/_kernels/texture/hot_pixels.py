@@ -15,6 +15,7 @@ Places = tuple[np.ndarray, ...]
 """The image, row and column of some pixels."""
 
 _STEPS = np.array([[-1], [0], [1]])
+# Bands are only searched one by one if a few runs of their values widen their range so many times.
 _LEAST_RUNS, _RUN_LENGTH = 16, 2048
 _WIDENING = 2.0001
 _RIPPLE = 0.25  # as a share of the contrast
@@ -166,7 +167,10 @@ def _line_extremes(grey: Stack, with_rows: bool) -> np.ndarray:
 
 
 def _suspects(grey: Stack, low: np.ndarray, high: np.ndarray, repair: Repair) -> Places:
-    """Return the visible pixels outside the ordinary range that are unlike the one before them."""
+    """Return the visible pixels outside the ordinary range that are unlike the one before them.
+
+    The second test is quick, and spares comparing all of a bright patch with its neighbours.
+    """
     pixels, width = grey.pixels, high - low
     if not (width > 0).any():
         return _NONE.places

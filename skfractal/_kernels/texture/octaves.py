@@ -1,4 +1,4 @@
-"""An image as a float32 surface, with NaN where it is hidden, at each octave."""
+"""Images at each octave, as surfaces: float32 from 0 to 1, with NaN where they are hidden."""
 
 from typing import NamedTuple
 
@@ -57,11 +57,12 @@ class Stretch(NamedTuple):
 
     @classmethod
     def between(cls, low: np.ndarray, high: np.ndarray) -> "Stretch":
+        """Return the stretch of images with these least and greatest values."""
         refuse(high / 2 - low / 2 >= 2.0**1022, "its values are too far apart to be subtracted")
         return cls(low, np.ldexp(1.0, np.maximum(np.frexp(high - low)[1], -1022)))
 
     def apply(self, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """Take the offset away before rounding to float32, so that it costs no digits."""
+        """Return the surfaces. The offset goes before the rounding, so that it costs no digits."""
         out = np.empty(pixels.shape, np.float32) if out is None else out
         low, scale = self.low[:, None, None], 1 / self.unit[:, None, None]
         with np.errstate(over="ignore"):  # hidden pixels and hot ones lie outside the range
@@ -114,6 +115,7 @@ def levels(surface: np.ndarray, size: int, stack: Stack, octaves: list[int]) -> 
 
 
 def _without_gaps(surface: np.ndarray) -> np.ndarray:
+    """Return a copy in which each hidden pixel between two visible ones is filled."""
     framed = np.pad(surface, ((0, 0), (1, 1), (1, 0)), constant_values=np.nan)
     filled = new_surface(len(surface), surface.shape[1], surface.shape[2] - _PADDING)
     _fill_gaps(framed, surface.shape[2] - _PADDING, filled)

@@ -62,6 +62,19 @@ class Rectangles:
         """
         yield [(WHOLE, self)]
 
+    def cropped(self, block: int) -> tuple[Part, Self]:
+        """Return the part of the image that the grid needs, and the grid placed within that part.
+
+        The part is wide enough for the grid's blocks to be measured as they are in the whole image.
+        """
+        reach = SURROUNDINGS + 1  # one more block for filling gaps
+        firsts = np.array([self.tops[0], self.lefts[0]]) // block - reach
+        # Blocks begin after the margin, and the largest boxes reach one further than backgrounds.
+        stops = np.ceil(np.add([self.tops[-1], self.lefts[-1]], self.shape) / block) + reach + 2
+        rows, columns = map(slice, firsts.clip(0) * block, stops.astype(int) * block)
+        moved = type(self)(self.tops - rows.start, self.lefts - columns.start, self.shape)
+        return (rows, columns), moved
+
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
         """Return how much of each box lies in each rectangle along an axis, as (rectangle, box).
 
@@ -80,13 +93,16 @@ class Outside(Rectangles):
 
 
 class Windows(Rectangles):
-    """Each has as many blocks as it would if cut out, and the nearest. Corners are in order."""
+    """Rectangles that are measured as if they were cut out. Their corners must be in rising order.
+
+    Each holds as many whole blocks as the cut-out would: those of the image that lie nearest.
+    """
 
     def strips(self, block: int) -> Iterator[list[tuple[Part, Self]]]:
         height, width = map(int, self.shape)
         for tops in _close_together(self.tops, height, _WINDOWS_IN_A_STRIP // len(self.lefts)):
             runs = _close_together(self.lefts, width, _MOST_ALONG_A_TILE)
-            yield [self._within_part(tops, lefts, (height, width), block) for lefts in runs]
+            yield [type(self)(tops, lefts, self.shape).cropped(block) for lefts in runs]
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
         block, held = BLOCK * size, n_blocks(int(self.shape[axis]) // size)
@@ -94,21 +110,8 @@ class Windows(Rectangles):
         boxes = np.arange(count - overhang)
         return (first <= boxes) & (boxes < first + held - overhang)
 
-    @classmethod
-    def _within_part(
-        cls, tops: np.ndarray, lefts: np.ndarray, shape: tuple[int, int], block: int
-    ) -> tuple[Part, Self]:
-        """Widen the windows' span until its blocks are measured as they are in the whole image."""
-        reach = SURROUNDINGS + 1  # one more block for filling gaps
-        # Blocks begin after the margin, and the largest boxes reach one further than backgrounds.
-        rows, columns = (
-            slice(max(first // block - reach, 0) * block, (-(-stop // block) + reach + 2) * block)
-            for first, stop in ((tops[0], tops[-1] + shape[0]), (lefts[0], lefts[-1] + shape[1]))
-        )
-        return (rows, columns), cls(tops - rows.start, lefts - columns.start, shape)
 
-
-class WholeTile(Windows):
+class WholeTile(Rectangles):
     """All the boxes that start in one rectangle. The tiles of an image add up to the whole."""
 
     @classmethod
@@ -117,8 +120,8 @@ class WholeTile(Windows):
         """Cut an image into tiles of about equal size, each a whole number of coarsest blocks."""
         counts = np.ceil(np.divide(shape, max(_TILE_SIDE, 16 * block)))
         height, width = (block * int(n) for n in np.ceil(shape / (counts * block)))
-        corners = np.array([*product(range(0, shape[0], height), range(0, shape[1], width))])
-        return [cls._within_part(at[:1], at[1:], (height, width), block) for at in corners]
+        corners = product(range(0, shape[0], height), range(0, shape[1], width))
+        return [cls([top], [left], (height, width)).cropped(block) for top, left in corners]
 
     def shares(self, axis: int, count: int, size: int, overhang: int) -> np.ndarray:
         starts = BLOCK * size * np.arange(count - overhang) - self._corners[axis]
@@ -146,11 +149,11 @@ class Pool:
         kernel(sums, slots, wanted, int(not self._is_tile), *surface)
         if self._is_tile and down.tolist() == [[1]]:  # a small image has only lanes to add
             return (sums[:, 0] @ across[0]).T
-        return self._weigh(sums, down, across)
+        return self._add_up(sums, down, across)
 
     def total(self, table: np.ndarray) -> np.ndarray:
         """Add up a table that a kernel has already written, in the table's precision."""
-        return self._weigh(table[..., : self._counts[1]], *self._shares(0))
+        return self._add_up(table[..., : self._counts[1]], *self._shares(0))
 
     def max(self, table: np.ndarray) -> np.ndarray:
         """Return the greatest of each entry. A block counts if more than half of it does."""
@@ -193,7 +196,11 @@ class Pool:
         return [shares.astype(np.float32) for shares in found]
 
     def _find_slots(self, overhang: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Let the kernel add together the rows that count alike, and the columns of a tile."""
+        """Group the neighbouring rows of blocks that every region weighs alike into slots.
+
+        A kernel adds up each slot itself, and in a tile its columns too. Return the slot of each
+        row, which columns to add, and the weights of the slots and of the columns that are left.
+        """
         down, across = self._shares(overhang)
         padded = np.zeros((len(across), across.shape[1] + -across.shape[1] % LANES), np.float32)
         padded[:, : across.shape[1]] = across
@@ -205,15 +212,17 @@ class Pool:
             wanted = (np.arange(padded.shape[1]) < across.shape[1]).astype(np.float32)
         return np.cumsum(starts_slot) - 1, wanted, down[:, starts_slot], padded
 
-    def _weigh(self, table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    def _add_up(self, table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
         if self._is_outside:  # taking the inside from the whole would leave rounding behind
-            above_and_below = _weighed(table, 1 - down, np.ones_like(across[:1]))
-            return (above_and_below + _weighed(table, down, 1 - across)).reshape(table.shape[2], -1)
-        return _weighed(table, down, across).reshape(table.shape[2], -1)
+            above_and_below = _weighted(table, 1 - down, np.ones_like(across[:1]))
+            return (above_and_below + _weighted(table, down, 1 - across)).reshape(
+                table.shape[2], -1
+            )
+        return _weighted(table, down, across).reshape(table.shape[2], -1)
 
 
 class Pooled(NamedTuple):
-    """What a family finds at one octave, in one tile."""
+    """What one family of columns finds at one octave, in one tile of an image."""
 
     pool: Pool
     sums: list[np.ndarray]
@@ -224,7 +233,7 @@ class Pooled(NamedTuple):
     """How many of the last means need quantiles."""
 
 
-def joined(tiles: Sequence[Pooled]) -> list[np.ndarray]:
+def join(tiles: Sequence[Pooled]) -> list[np.ndarray]:
     """Return the sums, peaks, covariance of the blocks' means and quantiles of all the tiles."""
     found = [sum(more, part) for part, *more in zip(*(tile.sums for tile in tiles), strict=True)]
     if peaks := [tile.peaks for tile in tiles if tile.peaks is not None]:
@@ -237,15 +246,18 @@ def joined(tiles: Sequence[Pooled]) -> list[np.ndarray]:
     return found
 
 
-def _weighed(table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """Return (entry, image, top, left)."""
+def _weighted(table: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Return ``down @ table @ across.T`` for every entry, as (entry, image, top, left)."""
     count, n_rows, n_entries, width = table.shape
     strips = (table.reshape(count, -1, width) @ across.T).reshape(count, n_rows, -1)
     return (down @ strips).reshape(count, len(down), n_entries, -1).transpose(2, 0, 1, 3)
 
 
 def _covariances(tables: list[tuple[Pool, np.ndarray]]) -> np.ndarray:
-    """Weigh the means by their areas, in float64, as a faint texture may lie on a bright ground."""
+    """Return the lower triangle of the covariance of the blocks' means, weighted by their areas.
+
+    It is taken in float64, as a faint texture may lie on a bright ground.
+    """
     count = tables[0][1].shape[2] - 1
     i, j = lower_triangle(count)
 
@@ -278,7 +290,10 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
 
 
 def _quantiles_outside(values: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """Sort once, and step over the ranks that each rectangle takes away."""
+    """Return (quantile, rectangle) of the values outside each rectangle.
+
+    The values are sorted once, and the ranks that a rectangle takes away are stepped over.
+    """
     order, ranks = np.argsort(values, axis=None), np.empty(values.shape, np.intp)
     ranks.flat[order] = np.arange(values.size)
     n_known = np.count_nonzero(~np.isnan(values))

@@ -11,14 +11,14 @@ from skfractal._kernels.stack import Stack, frozen
 from skfractal._kernels.texture import averages, colour, hot_pixels, structure
 from skfractal._kernels.texture.blocks import BLOCK
 from skfractal._kernels.texture.octaves import Level, Stretch, levels, new_surface, pixel_size
-from skfractal._kernels.texture.pooling import WHOLE, Part, Pooled, Rectangles, WholeTile, joined
+from skfractal._kernels.texture.pooling import WHOLE, Part, Pooled, Rectangles, WholeTile, join
 
 _PIXELS_AT_A_TIME = 2**18
 _LEAST_PIXELS_TO_CROP = 2**16  # below this, measuring masked images together saves more
 
 
 class ScanSettings(NamedTuple):
-    """What to measure."""
+    """What the pass over the pixels measures. It is part of the key in the cache."""
 
     octaves: tuple[int, ...]
     repair: str | None
@@ -69,7 +69,7 @@ class Mended:
         entries: dict[int, list[np.ndarray]] = {octave: [] for octave in octaves}
         with np.errstate(invalid="ignore", divide="ignore"):  # where nothing is visible
             for of_tiles in zip(*(list(self._measure(*tile)) for tile in tiles), strict=True):
-                entries[of_tiles[0][0]] += joined([pooled for _, pooled in of_tiles])
+                entries[of_tiles[0][0]] += join([pooled for _, pooled in of_tiles])
         n_entries = max(sum(map(len, parts)) for parts in entries.values())
         table = np.zeros((n_entries, len(octaves), entries[octaves[0]][0].shape[1]), np.float32)
         for index, parts in enumerate(entries.values()):

@@ -1,6 +1,6 @@
 """The columns of what averages miss: tones, extremes, and how far edges keep their direction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -113,7 +113,7 @@ def _join(directions: Array, side: Integer, *rest: Array) -> None:
         _keep_directions(block, vectors, directions, 0)
 
 
-def _keep_directions(block: Block, vectors: list[Lanes], directions: Array, first: int) -> None:
+def _keep_directions(block: Block, vectors: Sequence[Lanes], directions: Array, first: int) -> None:
     """Write a box's vectors, and add their lengths and weights to the sums from ``first`` on."""
     block.write(directions, 0, *vectors)
     pairs = zip(vectors[:-2:2], vectors[1:-2:2], strict=True)
