@@ -125,13 +125,15 @@ def each_index(*shape: Integer, step: int = 1) -> Iterator[tuple[Integer, ...]]:
 
 
 def total(terms: Sequence[Lanes]) -> Lanes:
-    """Add up a list, lane by lane."""
-    return sum(terms[1:], terms[0])
+    """Add in pairs, so that 16 equal pixels add up exactly and a flat block stays flat."""
+    half = len(terms) // 2
+    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
 
 
 def dot(first: Sequence[Lanes], second: Sequence[Lanes]) -> Lanes:
     """Sum the products of two lists, lane by lane."""
-    return total([a * b for a, b in zip(first, second, strict=True)])
+    products = [a * b for a, b in zip(first, second, strict=True)]
+    return sum(products[1:], products[0])
 
 
 def pixels_of(maps: Array, *index: Integer) -> list[Lanes]:
