@@ -10,15 +10,10 @@ RGB_WEIGHTS = (0.299, 0.587, 0.114)
 _PIXELS_AT_A_TIME = 2**14  # the products of so many stay in the processor's cache
 
 
-def band_weights(n_bands: int) -> np.ndarray:
-    """Return each band's share of the brightness: three are red, green and blue, others equal."""
-    return np.array(RGB_WEIGHTS) if n_bands == 3 else np.full(n_bands, 1 / n_bands)
-
-
 def brightness(colour: np.ndarray) -> np.ndarray:
-    """Weigh the bands on the last axis into float64, without rounding."""
+    """Weigh the bands on the last axis into float64: three as red, green and blue, others alike."""
     bands = colour.reshape(-1, colour.shape[-1])
-    weights = band_weights(bands.shape[1])
+    weights = RGB_WEIGHTS if bands.shape[1] == 3 else [1 / bands.shape[1]] * bands.shape[1]
     grey = np.zeros(len(bands))
     for start in range(0, len(bands), _PIXELS_AT_A_TIME):
         part = slice(start, start + _PIXELS_AT_A_TIME)

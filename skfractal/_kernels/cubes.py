@@ -8,7 +8,7 @@ greatest of the negative image.
 
 from functools import lru_cache
 from itertools import zip_longest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,6 @@ SLAB_BYTES = 3 * 2**16
 _AXES = {1: (2,), 2: (0, 2), 3: (0, 1, 2)}  # which of planes, rows and columns an image has
 _LARGEST_SQUARE = 16
 _WHOLE_NUMBER = 1e-9
-
-Number = TypeVar("Number", int, float)
 
 
 class Extrema(NamedTuple):
@@ -59,9 +57,8 @@ def narrowed(stack: Stack, to_8_bit: np.ndarray) -> tuple[Stack, np.ndarray]:
         sample = sample_pixels(stack.pixels) * to_8_bit[:, np.newaxis]
         if (np.abs(sample - np.rint(sample)) <= slack * sample).all():
             levels = np.empty(stack.pixels.shape, np.uint8)
-            if _as_levels(
-                flat_pair(stack.pixels), to_8_bit, slack, levels.reshape(len(levels), -1)
-            ):
+            rows = levels.reshape(len(levels), -1)
+            if _as_levels(flat_pair(stack.pixels), to_8_bit, slack, rows):
                 return stack._replace(pixels=frozen(levels)), np.ones(len(levels))
     return stack, to_8_bit
 
@@ -183,8 +180,8 @@ def _scan_slab(
         # Squares that run over an edge are wrong, and never read.
         for x in range(np.uint64(0) if p else size - u - v):
             table[x] = _greatest(highs[x], highs[x + u], highs[x + v], highs[x + u + v])
-            near, far = _lesser(lows[x], lows[x + u]), _lesser(lows[x + v], lows[x + u + v])
-            table[size + x] = white - _lesser(near, far)
+            near, far = min(lows[x], lows[x + u]), min(lows[x + v], lows[x + u + v])
+            table[size + x] = white - min(near, far)
         for x in range(size + size - u - v if p else np.uint64(0)):
             table[x] = _greatest(old[x], old[x + u], old[x + v], old[x + u + v])
 
@@ -196,8 +193,8 @@ def _scan_slab(
             for kz in range(grids[s, 3]):
                 front = grids[s, 0] + kz * size_z - first
                 for dz in range(0, size_z if -size_z < front < n_planes else 0, 2 * side_z):
-                    z0 = front + _lesser(dz, size_z - side_z)
-                    z1 = front + _lesser(dz + side_z, size_z - side_z)
+                    z0 = front + min(dz, size_z - side_z)
+                    z1 = front + min(dz + side_z, size_z - side_z)
                     z0, z1 = z0 if z0 >= 0 else z1, z1 if z1 < n_planes else z0
                     if z0 < 0 or z1 < 0 or z0 >= n_planes:
                         continue
@@ -206,11 +203,11 @@ def _scan_slab(
                         for ky in range(n_down):
                             box = np.uint64(grids[s, 9] + (kz * n_down + ky) * n_across)
                             for dy in range(0, size_y, side_y):
-                                y = grids[s, 1] + ky * size_y + _lesser(dy, size_y - side_y)
+                                y = grids[s, 1] + ky * size_y + min(dy, size_y - side_y)
                                 row = ((i * depth + z0) * height + y) * width + grids[s, 2]
                                 for dx in range(0, size_x, 2 * side_x):
-                                    a = np.uint64(row + _lesser(dx, size_x - side_x))
-                                    b = np.uint64(row + _lesser(dx + side_x, size_x - side_x))
+                                    a = np.uint64(row + min(dx, size_x - side_x))
+                                    b = np.uint64(row + min(dx + side_x, size_x - side_x))
                                     for k in range(box, box + np.uint64(n_across)):
                                         _fold(table, a, b, below, values[0, i], k)
                                         _fold(table, a + size, b + size, below, values[1, i], k)
@@ -219,19 +216,12 @@ def _scan_slab(
 
 @bare_kernel
 def _fold(table: np.ndarray, a: int, b: int, below: int, boxes: np.ndarray, k: int) -> None:
-    greatest = _greatest(table[a], table[b], table[a + below], table[b + below])
-    boxes[k] = greatest if greatest > boxes[k] else boxes[k]
+    boxes[k] = max(boxes[k], _greatest(table[a], table[b], table[a + below], table[b + below]))
 
 
 @bare_kernel
 def _greatest(a: float, b: float, c: float, d: float) -> float:
-    near, far = a if a > b else b, c if c > d else d
-    return near if near > far else far
-
-
-@bare_kernel
-def _lesser(a: Number, b: Number) -> Number:
-    return a if a < b else b
+    return max(max(a, b), max(c, d))
 
 
 def _leave_out_hidden(

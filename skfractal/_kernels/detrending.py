@@ -79,9 +79,14 @@ def _lay_segments(
         n_cells = min(max(size // _LEAST_CELL_SIDES[ndim], 1), _MOST_CELLS_A_SIDE)
         spans = list(pairwise(size * cell // n_cells for cell in range(n_cells + 1)))
         cells = np.array(list(product(*[[(0, 1)]] * (3 - ndim), *[spans] * ndim)), np.int64)
-        _fill_polynomials(basis := np.empty((max(order, 1) + 1, size)))
-        sizes.append(_Segments(sides, tuple(starts), cells, basis, order))
+        sizes.append(_Segments(sides, tuple(starts), cells, _polynomials(size, order), order))
     return sizes, starts_of(np.array([prod(map(len, each.starts)) for each in sizes], np.int64))
+
+
+@lru_cache(maxsize=128)
+def _polynomials(size: int, order: int) -> np.ndarray:
+    powers = np.vander(np.linspace(-1, 1, size), max(order, 1) + 1, increasing=True)
+    return np.linalg.qr(powers)[0].T.copy()
 
 
 def _variances(stack: Stack, sizes: list[_Segments], starts: np.ndarray) -> Arrays:
@@ -208,19 +213,6 @@ def _log_power_means(
             np.log(means[indices] / totals[indices]) / orders[indices] + sign * greatest
         )
     return means.swapaxes(0, 1)
-
-
-@bare_kernel
-def _fill_polynomials(rows: np.ndarray) -> None:
-    """Evaluate Gram's polynomials by their three-term recurrence."""
-    r, norm = float(rows.shape[1]), 0.0
-    for i in range(rows.shape[1]):
-        rows[0, i] = 1 / np.sqrt(r)
-    for k in range(1, len(rows)):
-        previous, norm = norm, k / 2 * np.sqrt((r * r - k * k) / (4 * k * k - 1))
-        before = k - 2 if k > 1 else 0
-        for i in range(rows.shape[1]):
-            rows[k, i] = ((i - (r - 1) / 2) * rows[k - 1, i] - previous * rows[before, i]) / norm
 
 
 @bare_kernel

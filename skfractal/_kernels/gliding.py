@@ -104,8 +104,7 @@ def _glide(
                 if is_masked:
                     _extend(areas, visible, np.int64(1) if scales is None else 1.0, *row)
             for s in range(len(widths)):
-                size, n_rows = widths[s], first + block + 1 - heights[s]
-                n_rows = n_rows if n_rows < block else block
+                size, n_rows = widths[s], min(first + block + 1 - heights[s], block)
                 if n_rows <= 0:
                     continue
                 bottom = below + 1 - n_rows

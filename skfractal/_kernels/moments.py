@@ -110,9 +110,8 @@ def _find_keys(masses: Arrays, used: np.ndarray, keys: np.ndarray) -> int:
             before_lowest, highest = last_bin, 0
             for j in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
                 place = bits[i, j] >> _OFFSET_BITS
-                before = (place - 1) & last_bin  # zeros wrap around, and so are never the lowest
-                before_lowest = before if before < before_lowest else before_lowest
-                highest = place if place > highest else highest
+                before_lowest = min((place - 1) & last_bin, before_lowest)  # zeros wrap around
+                highest = max(place, highest)
             for j in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
                 used[np.uint64(bits[i, j] >> _OFFSET_BITS)] = 1
             for place in range(before_lowest + 1, highest + 1):
@@ -132,8 +131,7 @@ def _add_terms(masses: Arrays, weights: np.ndarray | None, moments: Moments, wor
                 rows[keys[n] & ((1 << _BIN_BITS) - 1)] = n
                 n += 1
             for start in range(starts[s], starts[s + 1], _BLOCK):
-                first, left = np.uint64(start), starts[s + 1] - start
-                count = np.uint64(left if left < _BLOCK else _BLOCK)
+                first, count = np.uint64(start), np.uint64(min(starts[s + 1] - start, _BLOCK))
                 for j in range(count):  # d = 2 artanh((mass - centre) / (mass + centre))
                     mass = (bits[i, first + j] & ((1 << 52) - 1)) | (1 << 52)
                     centre = (mass & -(2 * half_bin)) | half_bin

@@ -199,8 +199,6 @@ def _count_masses(
 @bare_kernel
 def _span(centre: int, size: int, start: int, stop: int) -> tuple[int, int]:
     """Return the ends of a box around a pixel, moved and then cut to lie between two bounds."""
-    size = size if size < stop - start else stop - start
-    first = centre - (size >> 1)
-    first = first if first > start else start
-    first = first if first < stop - size else stop - size
+    size = min(size, stop - start)
+    first = min(max(centre - (size >> 1), start), stop - size)
     return first, first + size

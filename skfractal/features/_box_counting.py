@@ -33,7 +33,7 @@ from skfractal.features._scales import (
     VOLUME_SIZES,
     WORTH_STORING,
     as_sizes,
-    sizes_for_shapes,
+    sizes_for_shape,
     sizes_that_fit,
 )
 from skfractal.features._survey import Survey
@@ -154,7 +154,7 @@ class BoxCountingFeatures(FeatureExtractor):
 
     def _given_sizes(self) -> np.ndarray | None:
         least = 1 if self.output in ("counts", "log_counts") else 2
-        return None if self.r is None else as_sizes(self.r, whole=True, least=least)
+        return as_sizes(self.r, whole=True, least=least)
 
     def _fits_sizes_to_shapes(self) -> bool:
         return self.method == "binary" and self.edges == "auto" and self.r is None
@@ -179,9 +179,7 @@ class BoxCountingFeatures(FeatureExtractor):
         elif self._has_sizes_for_each_shape():
             side = max(max(layout.shape) for layout in survey.kinds)
         self.data_range_, self.data_range_from_dtype_ = scale[:2]
-        self.brightness_seen_: dict = dict(
-            zip(scale._fields[2:], scale[2:], strict=True)
-        )
+        self.brightness_seen_: dict = dict(zip(scale._fields[2:], scale[2:], strict=True))
 
         preferred = VOLUME_SIZES if self.ndim == 3 else PAPER_SIZES
         if self.ndim == 1 and self.method == "binary":  # cubes so large would dwarf 255 levels
@@ -273,7 +271,8 @@ def _shape_rows(
         return _as_output(sum(counts[1:], counts[0]) / n_offsets, r, output)
 
     if boxes.are_default and output in _SINGLE_NAMES:  # no column is tied to a size
-        return in_groups(sizes_for_shapes(boxes.r, longest_sides(bounds)), count)
+        sides = longest_sides(bounds).tolist()
+        return in_groups([sizes_for_shape(boxes.r, side) for side in sides], count)
     return count(slice(None), boxes.r)
 
 
@@ -294,11 +293,8 @@ def _shapes_of(stack: Stack, threshold: float | None, is_dark: bool) -> Stack:
 def _as_output(counts: np.ndarray, r: np.ndarray, output: Output) -> np.ndarray:
     if output == "counts":
         return counts
-    refuse_by_size(
-        counts == 0,
-        r,
-        "no box of size {size} that counts holds any of a shape, above the threshold",
-    )
+    cause = "no box of size {size} that counts holds any of a shape, above the threshold"
+    refuse_by_size(counts == 0, r, cause)
     if output == "log_counts":
         return np.log(counts)
     if output == "dimension":

@@ -14,9 +14,11 @@ from skfractal._kernels.occupied import longest_sides, shape_bounds
 from skfractal._kernels.partition import BinnedMasses, Partition, weigh_boxes, weigh_centred_boxes
 from skfractal._kernels.stack import Stack, refuse
 from skfractal._kernels.two_tones import as_shapes, clean_shapes, find_two_tones
-from skfractal.features._scales import WORTH_STORING, sizes_for_shapes
+from skfractal.features._scales import WORTH_STORING, sizes_for_shape
 
 _NUMBERS_AT_ONCE = 2**17
+
+Columns = Callable[[Partition], np.ndarray]
 
 
 class ShapeRule(NamedTuple):
@@ -37,11 +39,10 @@ class Masses(NamedTuple):
     """None if shapes are weighed like any other image."""
     q: tuple[float, ...]
     with_alpha: bool
-    columns: Callable[..., np.ndarray]
-    settings: tuple[object, ...] = ()
+    columns: Columns
 
     def rows(self, scans: list[BinnedMasses]) -> np.ndarray:
-        return self.columns(Partition(scans, self.q, self.with_alpha), *self.settings)
+        return self.columns(Partition(scans, self.q, self.with_alpha))
 
 
 def mass_scans(shape: tuple[int, ...], masses: Masses) -> list[Scan]:
@@ -102,20 +103,17 @@ def _with_centred_sizes(
             'edges="centred" is for shapes, which have only 0 and one value above it; '
             "threshold it with preprocess, or leave edges at its default",
         )
-    sizes = [rule.centred_r] * len(is_shape)
+    sizes = [rule.centred_r if flag else None for flag in is_shape.tolist()]
     if rule.fits_sizes and is_shape.any():
-        sizes = sizes_for_shapes(
-            rule.centred_r, longest_sides(shape_bounds(_above_0(stack).pixels))
-        )
-    return stack, [
-        its if flag else None for its, flag in zip(sizes, is_shape.tolist(), strict=True)
-    ]
+        sides = longest_sides(shape_bounds(_above_0(stack).pixels)).tolist()
+        sizes = [r and sizes_for_shape(r, side) for r, side in zip(sizes, sides, strict=True)]
+    return stack, sizes
 
 
 def _weigh(stack: Stack, grid: Boxes, centred_r: tuple[int, ...] | None) -> BinnedMasses:
-    return (
-        weigh_centred_boxes(_above_0(stack), centred_r) if centred_r else weigh_boxes(stack, grid)
-    )
+    if centred_r:
+        return weigh_centred_boxes(_above_0(stack), centred_r)
+    return weigh_boxes(stack, grid)
 
 
 def _above_0(stack: Stack) -> Stack:

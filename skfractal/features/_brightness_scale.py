@@ -80,9 +80,7 @@ def settle_scale(tones: Tones) -> BrightnessScale:
         # Among 8-bit images, fractions up to 1 are more of them, divided by 255.
         reach = np.where((step == 0) & is_small, high, reach)
     dim = min(_rounded_down(-_usual_greatest(-reach)), 0.5)
-    darkest = (
-        min(_rounded_down(reach[is_16_bit].min()), 2 * _TWELVE_BITS) if is_16_bit.any() else 0.0
-    )
+    darkest = _rounded_down(min(*reach[is_16_bit], 2 * _TWELVE_BITS)) if is_16_bit.any() else 0.0
     is_narrow = bool(is_16_bit.all() and reach.max() <= _TWELVE_BITS)
     return scale._replace(dim=dim, darkest_16_bit=darkest, is_narrow=is_narrow)
 
@@ -101,11 +99,9 @@ def check_16_bits_used(tones: Tones) -> None:
 
 def data_ranges(tones: Tones, scale: BrightnessScale) -> np.ndarray:
     """Return the value that counts as white in each image."""
-    ranges = np.array(
-        [_range_of(scale, *image) or np.nan for image in np.transpose(tones).tolist()]
-    )
+    ranges = np.array([_range_of(scale, *image) for image in np.transpose(tones).tolist()], float)
     refuse(
-        np.isnan(ranges),
+        ranges == 0,
         "its values are not on the scale of the images seen in fit, where white was "
         f"{scale.data_range:g}, and no one other scale is plausible for it; convert it, fit on "
         "images like it, or set data_range",

@@ -108,14 +108,12 @@ class DetrendedFluctuations(FeatureExtractor):
         super()._check_parameters()
         check_number(self.order, "order", 0, _MAX_ORDER, whole=True)
         check_choice(self.output, "output", get_args(Output))
-        if self.q is not None:
-            as_orders(self.q)
-        if self.r is not None:
-            self._given_sizes(self.r)
+        as_orders(self.q, _DEFAULT_ORDERS)
+        self._given_sizes()
 
-    def _given_sizes(self, r: ArrayLike) -> np.ndarray:
+    def _given_sizes(self) -> np.ndarray | None:
         least = 2 if self.output == "exponents" else 1
-        return as_sizes(r, whole=True, least=least, within=(self.order + 2, _MAX_SIZE))
+        return as_sizes(self.r, whole=True, least=least, within=(self.order + 2, _MAX_SIZE))
 
     def _default_sizes(self, side: int) -> np.ndarray:
         least, most = (16, side // 8) if self.ndim == 1 else (8, side // 4)
@@ -127,12 +125,8 @@ class DetrendedFluctuations(FeatureExtractor):
         return np.unique(np.geomspace(least, most, n_sizes).round().astype(np.int64))
 
     def _settle(self, survey: Survey) -> None:
-        self.q_ = _DEFAULT_ORDERS.copy() if self.q is None else as_orders(self.q)
-        self.r_ = (
-            self._default_sizes(survey.shortest_side)
-            if self.r is None
-            else self._given_sizes(self.r)
-        )
+        self.q_, given = as_orders(self.q, _DEFAULT_ORDERS), self._given_sizes()
+        self.r_ = self._default_sizes(survey.shortest_side) if given is None else given
 
     def _feature_names(self) -> list[str]:
         if self.output == "exponents":

@@ -10,6 +10,7 @@ from skfractal._images.shapes import Foreground
 from skfractal._kernels.gliding import lacunarity
 from skfractal._kernels.stack import Stack
 from skfractal._kernels.two_tones import clean_shapes
+from skfractal._parameters import check_choice
 from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._scales import as_sizes, sizes_that_fit
 from skfractal.features._survey import Survey
@@ -26,8 +27,7 @@ class Lacunarity(FeatureExtractor):
 
     .. math:: \Lambda(r) = E[b^2] / E[b]^2
 
-    which is 1 for a flat image and grows as mass gathers into clumps with gaps between them. A
-    mask is first rid of stray pixels and of JPEG's ripples.
+    which is 1 for a flat image and grows as mass gathers into clumps with gaps between them.
 
     Parameters
     ----------
@@ -36,6 +36,9 @@ class Lacunarity(FeatureExtractor):
         for signals and 32 for volumes.
     ndim : {1, 2, 3}, default=2
         Whether X holds signals, images or volumes. A TIFF of several pages is a volume.
+    clean : bool, default=True
+        Whether an image of two tones, such as a mask, is first rid of stray pixels and of JPEG's
+        ripples. False weighs every pixel as it is.
     {base_parameters}
 
     Attributes
@@ -55,17 +58,16 @@ class Lacunarity(FeatureExtractor):
     r: ArrayLike | None = None
     _: KW_ONLY
     ndim: int = 2
+    clean: bool = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if self.r is not None:
-            as_sizes(self.r, whole=True, least=1)
+        check_choice(self.clean, "clean", (True, False))
+        as_sizes(self.r, whole=True, least=1)
 
     def _settle(self, survey: Survey) -> None:
-        if self.r is None:
-            self.r_ = sizes_that_fit(_DEFAULT_SIZES[self.ndim], survey.shortest_side)
-        else:
-            self.r_ = as_sizes(self.r, whole=True, least=1)
+        given, preferred = as_sizes(self.r, whole=True, least=1), _DEFAULT_SIZES[self.ndim]
+        self.r_ = sizes_that_fit(preferred, survey.shortest_side) if given is None else given
 
     def _foreground(self) -> Foreground:
         return "auto"
@@ -74,8 +76,9 @@ class Lacunarity(FeatureExtractor):
         return [f"lacunarity_r{size}" for size in self.r_]
 
     def _measurement(self) -> Measurement:
-        return Measurement(_lacunarities, (tuple(self.r_.tolist()),))
+        return Measurement(_lacunarities, (tuple(self.r_.tolist()), bool(self.clean)))
 
 
-def _lacunarities(stack: Stack, r: tuple[int, ...]) -> np.ndarray:
-    return lacunarity(stack if stack.is_binary else clean_shapes(stack)[0], np.array(r, np.int64))
+def _lacunarities(stack: Stack, r: tuple[int, ...], clean: bool) -> np.ndarray:
+    masses = clean_shapes(stack)[0] if clean and not stack.is_binary else stack
+    return lacunarity(masses, np.array(r, np.int64))

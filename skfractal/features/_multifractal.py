@@ -1,6 +1,5 @@
 """The extractors that read the partition function Z(q, r): D_q, its residuals, and f(α)."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Literal, get_args
 
@@ -14,7 +13,7 @@ from skfractal._kernels.lines import fit_lines
 from skfractal._kernels.partition import Partition
 from skfractal._parameters import check_choice
 from skfractal.features._base import FeatureExtractor, with_base_parameters
-from skfractal.features._box_masses import Masses, ShapeRule, mass_rows, mass_scans
+from skfractal.features._box_masses import Columns, Masses, ShapeRule, mass_rows, mass_scans
 from skfractal.features._scales import (
     SIGNAL_SIZES,
     VOLUME_SIZES,
@@ -30,8 +29,7 @@ Output = Literal["spectrum", "summary"]
 
 _NEAR_ONE = 1e-4
 _NO_WIDTH = 1e-9
-PAPER_SIZES = np.geomspace(4, 75, 67)
-_GRID_SIZES = {1: SIGNAL_SIZES * 1.0, 2: PAPER_SIZES, 3: VOLUME_SIZES * 1.0}
+_GRID_SIZES = {1: SIGNAL_SIZES * 1.0, 2: np.geomspace(4, 75, 67), 3: VOLUME_SIZES * 1.0}
 _CENTRED_SIZES = {
     1: (5, 9, 19, 37, 75, 149, 299, 599, 1199),
     2: (5, 9, 19, 37, 75),
@@ -56,32 +54,26 @@ class MultifractalExtractor(FeatureExtractor):
         super()._check_parameters()
         rules = tuple(rule for rule in get_args(Edges) if self._centres_boxes or rule != "centred")
         check_choice(self.edges, "edges", rules)
-        if self.q is not None:
-            as_orders(self.q)
-        if self.r is not None:
-            as_sizes(self.r, whole=self.edges == "centred")
+        as_orders(self.q, self._default_q)
+        as_sizes(self.r, whole=self.edges == "centred")
 
     def _settle(self, survey: Survey) -> None:
-        self.q_ = self._default_q.copy() if self.q is None else as_orders(self.q)
-        if self.r is None:
-            self.r_ = sizes_that_fit(_GRID_SIZES[self.ndim], survey.shortest_side)
-        else:
-            self.r_ = as_sizes(self.r, whole=False)
+        self.q_ = as_orders(self.q, self._default_q)
+        given, preferred = as_sizes(self.r, whole=False), _GRID_SIZES[self.ndim]
+        self.r_ = sizes_that_fit(preferred, survey.shortest_side) if given is None else given
 
     def _foreground(self) -> Foreground:
         return "auto"
 
-    def _measure_with(
-        self, columns: Callable[..., np.ndarray], q: np.ndarray, with_alpha: bool, *settings: object
-    ) -> Measurement:
-        """Describe the measurement ``columns(partition at these orders, *settings)``."""
+    def _measure_with(self, columns: Columns, q: np.ndarray, with_alpha: bool) -> Measurement:
+        """Describe the measurement ``columns(partition at these orders)``."""
         grid = Boxes(tuple(self.r_.tolist()), self.edges == "keep")
         rule = ShapeRule() if self.edges in ("auto", "centred") else None
         if rule is not None and self._centres_boxes and self.r is None:
             rule = ShapeRule(_CENTRED_SIZES[self.ndim], True, self.edges == "centred")
         elif self.edges == "centred":
             rule = ShapeRule(tuple(map(round, grid.r)), False, True)
-        masses = Masses(grid, rule, tuple(q.tolist()), with_alpha, columns, settings)
+        masses = Masses(grid, rule, tuple(q.tolist()), with_alpha, columns)
         return Measurement(mass_rows, (masses,), mass_scans)
 
 
@@ -144,16 +136,14 @@ class GeneralizedDimensions(MultifractalExtractor):
         # tau(1) = 0 and its derivative is alpha, so near 1 the midpoint rule replaces 0 / 0.
         near_one = np.abs(self.q_ - 1) < _NEAR_ONE
         orders = np.where(near_one, (self.q_ + 1) / 2, self.q_)
-        places = tuple(np.flatnonzero(near_one).tolist())
-        return self._measure_with(_dimensions, orders, bool(places), places)
+        return self._measure_with(_dimensions, orders, bool(near_one.any()))
 
 
-def _dimensions(partition: Partition, near_one: tuple[int, ...]) -> np.ndarray:
-    places, divisors = list(near_one), partition.q - 1
-    divisors[places] = 1
-    dimensions = partition.tau() / divisors
-    if places:
-        dimensions[:, places] = partition.alpha()[:, places]
+def _dimensions(partition: Partition) -> np.ndarray:
+    near_one = np.abs(partition.q - 1) < _NEAR_ONE
+    dimensions = partition.tau() / np.where(near_one, 1, partition.q - 1)
+    if near_one.any():
+        dimensions[:, near_one] = partition.alpha()[:, near_one]
     return dimensions
 
 

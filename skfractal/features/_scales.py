@@ -22,23 +22,23 @@ VOLUME_SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, 32])
 SIGNAL_SIZES = np.array([4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024])
 
 
-def as_orders(q: ArrayLike) -> np.ndarray:
+def as_orders(q: ArrayLike | None, default: np.ndarray) -> np.ndarray:
     """Return q as a checked array."""
-    return as_numbers(q, "q", -MAX_ABS_Q, MAX_ABS_Q, MAX_ORDERS)
+    return default.copy() if q is None else as_numbers(q, "q", -MAX_ABS_Q, MAX_ABS_Q, MAX_ORDERS)
 
 
 def as_sizes(
-    r: ArrayLike, *, whole: bool, least: int = 2, within: tuple[int, int] = (1, _MAX_SIZE)
-) -> np.ndarray:
-    """Return r as a checked array of at least ``least`` sizes, of ints if they must be whole."""
+    r: ArrayLike | None, *, whole: bool, least: int = 2, within: tuple[int, int] = (1, _MAX_SIZE)
+) -> np.ndarray | None:
+    """Return r, if given, as a checked array of at least ``least`` sizes, of ints if ``whole``."""
+    if r is None:
+        return None
     sizes = as_numbers(r, "r", *within, MAX_SIZES)
     if len(sizes) < least:
         raise ValueError(f"r must hold at least {least} sizes for a line to be fitted; got {r!r}")
-    if not whole:
-        return sizes
-    if np.abs(sizes - sizes.round()).max() > ON_PIXEL_EDGE:
+    if whole and np.abs(sizes - sizes.round()).max() > ON_PIXEL_EDGE:
         raise ValueError(f"r must be whole numbers for this estimator; got {r!r}")
-    return sizes.round().astype(np.int64)
+    return sizes.round().astype(np.int64) if whole else sizes
 
 
 def sizes_that_fit(preferred: np.ndarray, shortest_side: int) -> np.ndarray:
@@ -49,13 +49,9 @@ def sizes_that_fit(preferred: np.ndarray, shortest_side: int) -> np.ndarray:
     return np.arange(1, max(shortest_side // 2, 2) + 1).astype(preferred.dtype)
 
 
-def sizes_for_shapes(preferred: tuple[int, ...], sides: np.ndarray) -> list[tuple[int, ...]]:
-    """Return the sizes that fit each shape, given its longest side."""
-    return [_sizes_for_shape(preferred, side) for side in sides.tolist()]
-
-
 @lru_cache(maxsize=1024)
-def _sizes_for_shape(preferred: tuple[int, ...], side: int) -> tuple[int, ...]:
+def sizes_for_shape(preferred: tuple[int, ...], side: int) -> tuple[int, ...]:
+    """Return the sizes that fit a shape, given its longest side."""
     return tuple(sizes_that_fit(np.array(preferred), side).tolist())
 
 

@@ -20,9 +20,9 @@ from skfractal._parameters import check_choice, check_number
 from skfractal._raster import Raster
 from skfractal._warnings import NoScalingWarning
 from skfractal.io._checks import Crop, check_options
+from skfractal.roughness._box_dimension import fit_shape
 from skfractal.roughness._heights import fit_heights
 from skfractal.roughness._result import ScalingFit
-from skfractal.roughness._shapes import fit_shape
 
 Kind = Literal["auto", "heights", "shape", "outline"]
 Foreground = Literal["auto", "bright", "dark"]
@@ -259,9 +259,8 @@ def _read_and_fit(source: ImageLike, options: _Options, in_full: bool) -> Scalin
             is_dark = options.foreground == "dark"
             if options.foreground == "auto" and options.threshold is None:
                 is_dark = raster.inverted
-            if is_dark or not stack.is_binary:
-                stack = as_shapes(stack, np.array([threshold], np.float64), is_dark)
-            fit = fit_shape(stack, options.kind == "outline", span, options.corrections)
+            shape = as_shapes(stack, np.array([threshold], np.float64), is_dark)
+            fit = fit_shape(shape, options.kind == "outline", span, options.corrections)
     return fit if raster.pixel_size is None else _in_lengths(fit, raster.pixel_size, axis)
 
 
