@@ -96,9 +96,9 @@ def _sum_images(
     lay_out = _lay_out if max(shape) <= _LONGEST_CACHED_SIDE else _lay_out.__wrapped__
     for sizes, starts, layout in lay_out(shape, boxes):
         values = np.empty((n, starts[-1]))
-        n_lines, row = len(layout.columns), np.empty(width, np.int64) if is_float else None
+        n_lines = len(layout.columns)
         work = np.empty((2, width + 2), dtype), np.zeros(2 * n_lines, dtype), np.zeros(n_lines)
-        _sum_strip(pixels, layout, work, row, values)
+        _sum_strip(pixels, layout, work, scales if is_float else None, values)
         if is_float:
             _redo_faint_boxes(pixels, layout, values)
         n_counted = np.zeros((n, len(starts) - 1), np.int64)
@@ -155,19 +155,19 @@ def _flatten(
 
 @bare_kernel(fastmath={"contract"})
 def _sum_strip(
-    images: _Images, layout: _Layout, work: Arrays, rounded: np.ndarray | None, sums: np.ndarray
+    images: _Images, layout: _Layout, work: Arrays, scales: np.ndarray | None, sums: np.ndarray
 ) -> None:
     """Fill ``sums``, going down each image once. Indices are unsigned, which numba need not test.
 
     ``table`` holds the summed-area table above and below one row of pixels. For each size's last
     grid line, ``earlier`` keeps the table below the row that it cut, and ``carried`` the part of
-    that row that belongs to the next boxes.
+    that row that belongs to the next boxes. Whole numbers need no ``scales``.
     """
-    (narrow, wide, scales, height, width), (table, earlier, carried) = images, work
+    (narrow, wide, _, height, width), (table, earlier, carried) = images, work
     bands, spans, columns, shares = layout
     one = np.uint64(1)
     for i in range(len(sums)):
-        y, scale = -1, scales[i]
+        y, scale = -1, 1.0 if scales is None else scales[i]
         for x in range(width + 2):
             table[0, x] = table[1, x] = 0
         for b in range(len(bands)):
@@ -177,15 +177,9 @@ def _sum_strip(
                 above, below = table[y & 1], table[~y & 1]
                 row, n = np.uint64((i * height + y) * width), np.uint64(width if y < height else 0)
                 total = np.int64(0)
-                if rounded is not None:
-                    for x in range(n):
-                        value = narrow[row + x] if len(narrow) else wide[row + x]
-                        rounded[x] = np.ceil(value * scale * scale)
                 for x in range(n):
-                    if rounded is None:
-                        total += np.int64(narrow[row + x] if len(narrow) else wide[row + x])
-                    else:
-                        total += rounded[x]
+                    value = narrow[row + x] if len(narrow) else wide[row + x]
+                    total += np.int64(value if scales is None else np.ceil(value * scale * scale))
                     below[x + one] = above[x + one] + total
                 below[width + 1] = below[width]
 

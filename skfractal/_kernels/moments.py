@@ -197,8 +197,7 @@ def _sum_powers(
     (keys, terms), (q, shrink_earlier, shrink_later, centre_powers) = moments, tables
     weights, depths, sums = out
     run = octave = -1
-    b = 0
-    while b < len(keys):
+    for b in range(len(keys)):
         if keys[b] >> _BIN_BITS != run:
             run, octave = keys[b] >> _BIN_BITS, keys[b] >> _OCTAVE_BITS
             for i in range(len(q)):
@@ -213,21 +212,12 @@ def _sum_powers(
                 sums[row, i] *= shrink_earlier[i]
                 weights[i] *= shrink_later[i]
 
-        # Two bins of an octave at a time keep the processor busy. A lone one is its own pair.
-        paired = b + 1 < len(keys) and keys[b + 1] >> _OCTAVE_BITS == octave
-        one, other, share = np.uint64(b), np.uint64(b + paired), 1.0 if paired else 0.5
-        u, v = keys[one] & _WITHIN_OCTAVE, keys[other] & _WITHIN_OCTAVE
+        place = keys[b] & _WITHIN_OCTAVE
         for i in range(len(q)):
-            first, second = terms[one, len(degrees) - 1], terms[other, len(degrees) - 1]
-            first_slope = second_slope = 0.0
+            value, slope = terms[b, len(degrees) - 1], 0.0
             for k in range(len(degrees) - 2, -1, -1):
-                first_slope, second_slope = first_slope * q[i] + first, second_slope * q[i] + second
-                first, second = first * q[i] + terms[one, k], second * q[i] + terms[other, k]
-            weight = share * weights[i]
-            sums[row, i] += weight * (first * centre_powers[u, i] + second * centre_powers[v, i])
+                value, slope = value * q[i] + terms[b, k], slope * q[i] + value
+            weight = weights[i] * centre_powers[place, i]
+            sums[row, i] += weight * value
             if logged is not None:
-                logged[row, i] += weight * (
-                    (first_slope + first * _LOG_CENTRES[u]) * centre_powers[u, i]
-                    + (second_slope + second * _LOG_CENTRES[v]) * centre_powers[v, i]
-                )
-        b += 1 + paired
+                logged[row, i] += weight * (slope + value * _LOG_CENTRES[place])

@@ -29,8 +29,7 @@ from skfractal.features._brightness_scale import (
     tone_rows,
 )
 from skfractal.features._scales import (
-    SIGNAL_SIZES,
-    VOLUME_SIZES,
+    HALF_OCTAVES,
     WORTH_STORING,
     as_sizes,
     sizes_for_shape,
@@ -181,10 +180,10 @@ class BoxCountingFeatures(FeatureExtractor):
         self.data_range_, self.data_range_from_dtype_ = scale[:2]
         self.brightness_seen_: dict = dict(zip(scale._fields[2:], scale[2:], strict=True))
 
-        preferred = VOLUME_SIZES if self.ndim == 3 else PAPER_SIZES
-        if self.ndim == 1 and self.method == "binary":  # cubes so large would dwarf 255 levels
-            preferred = SIGNAL_SIZES
+        # On a grey signal, cubes of a signal's sizes would dwarf 255 levels.
+        is_papers = self.ndim == 2 or (self.ndim == 1 and self.method != "binary")
         given = self._given_sizes()
+        preferred = PAPER_SIZES if is_papers else HALF_OCTAVES[self.ndim]
         self.r_ = sizes_that_fit(preferred, side) if given is None else given
 
     def _feature_names(self) -> list[str]:

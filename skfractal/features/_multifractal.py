@@ -14,14 +14,7 @@ from skfractal._kernels.partition import Partition
 from skfractal._parameters import check_choice
 from skfractal.features._base import FeatureExtractor, with_base_parameters
 from skfractal.features._box_masses import Columns, Masses, ShapeRule, mass_rows, mass_scans
-from skfractal.features._scales import (
-    SIGNAL_SIZES,
-    VOLUME_SIZES,
-    as_orders,
-    as_sizes,
-    labels,
-    sizes_that_fit,
-)
+from skfractal.features._scales import HALF_OCTAVES, as_orders, as_sizes, labels, sizes_that_fit
 from skfractal.features._survey import Survey
 
 Edges = Literal["auto", "rescale", "keep", "centred"]
@@ -29,7 +22,7 @@ Output = Literal["spectrum", "summary"]
 
 _NEAR_ONE = 1e-4
 _NO_WIDTH = 1e-9
-_GRID_SIZES = {1: SIGNAL_SIZES * 1.0, 2: np.geomspace(4, 75, 67), 3: VOLUME_SIZES * 1.0}
+_GRID_SIZES = {1: HALF_OCTAVES[1] * 1.0, 2: np.geomspace(4, 75, 67), 3: HALF_OCTAVES[3] * 1.0}
 _CENTRED_SIZES = {
     1: (5, 9, 19, 37, 75, 149, 299, 599, 1199),
     2: (5, 9, 19, 37, 75),

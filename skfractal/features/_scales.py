@@ -17,9 +17,11 @@ _MAX_SIZE = 2**15
 WORTH_STORING = 2**15
 """An image of fewer pixels is scanned again in about the time it takes to fetch its scan."""
 
-# Two sizes to an octave. Volumes are short along each side, and signals long.
-VOLUME_SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, 32])
-SIGNAL_SIZES = np.array([4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024])
+HALF_OCTAVES = {
+    1: np.array([4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024]),
+    3: np.array([2, 3, 4, 6, 8, 12, 16, 24, 32]),
+}
+"""The default sizes by number of axes. Signals are long, and volumes short along each side."""
 
 
 def as_orders(q: ArrayLike | None, default: np.ndarray) -> np.ndarray:
