@@ -33,6 +33,8 @@ class BinnedMasses(NamedTuple):
     """The ``Moments`` of each size within each image."""
     factors: np.ndarray
     """c(r), as (n, sizes)."""
+    slope_weights: np.ndarray
+    """What turns a curve over the sizes into its slope."""
 
 
 class Partition:
@@ -41,7 +43,7 @@ class Partition:
     def __init__(
         self, scans: Sequence[BinnedMasses], q: tuple[float, ...], with_alpha: bool
     ) -> None:
-        self.q, self.r = np.array(q), scans[0].r
+        self.q, self.r, self._weights = np.array(q), scans[0].r, scans[0].slope_weights
         moments = [Moments(scan.keys, scan.terms) for scan in scans]
         sums, depths = sum_powers(moments, scans[0].factors.size, (*q, 1.0), with_alpha)
         sums = sums.reshape(len(sums), -1, len(self.r), sums.shape[-1])
@@ -54,7 +56,6 @@ class Partition:
         self._multiples = np.array([np.ones(len(q)), -self.q, -np.minimum(self.q, 0)])
         self._mean_logs = (sums[1] / sums[0])[..., : len(q)] if with_alpha else None
         self._log_sums = np.log(sums[0], out=sums[0])[..., : len(q)]
-        self._weights = slope_weights(tuple(self.r.tolist()))
 
     def log_z(self) -> np.ndarray:
         """Return ln Z as (n, q, sizes)."""
@@ -104,11 +105,14 @@ def weigh_boxes(stack: Stack, boxes: Boxes) -> BinnedMasses:
         moments, group = bin_masses(masses, starts, runs[:, sizes]), sizes.start
         groups[group] = merge([groups[group], moments]) if group in groups else moments
     factors = area_factors(stack.areas(), len(stack.shape), boxes, n_counted)
-    return BinnedMasses(np.array(boxes.r, np.float64), *merge(list(groups.values())), factors)
+    moments = merge(list(groups.values()))
+    return BinnedMasses(np.array(boxes.r, np.float64), *moments, factors, slope_weights(boxes.r))
 
 
-def weigh_centred_boxes(shapes: Stack, sizes: tuple[int, ...]) -> BinnedMasses:
+def weigh_centred_boxes(shapes: Stack, sizes: dict[int, float]) -> BinnedMasses:
     """Weigh a box of each whole size around every pixel of each shape: the sandbox method.
+
+    ``sizes`` maps each to its weight in a slope.
 
     A grid cuts slivers off a shape, and they rule every negative q. A box around one of its pixels
     cannot be a sliver. With m the pixels in such a box, each stands for 1 / m of a box of a grid.
@@ -116,7 +120,7 @@ def weigh_centred_boxes(shapes: Stack, sizes: tuple[int, ...]) -> BinnedMasses:
     Near the edge of the shape's bounding box, a box is moved inwards until it fits. Under a mask
     it counts if half of it is visible, and its mass is scaled to all of it and rounded.
     """
-    r = np.array(sizes, np.int64)
+    r = np.array(list(sizes), np.int64)
     planes, bounds = as_planes(shapes.pixels), shape_bounds(shapes.pixels)
     refuse(longest_sides(bounds) == 0, _NO_MASS)
     visible = None if shapes.visible is None else as_planes(shapes.visible)
@@ -139,7 +143,7 @@ def weigh_centred_boxes(shapes: Stack, sizes: tuple[int, ...]) -> BinnedMasses:
     weights = np.ascontiguousarray(frequencies[:, places] / masses)
     runs = np.arange(n * len(r)).reshape(n, -1)
     moments = bin_masses(masses * (weights > 0), places.searchsorted(starts), runs, weights)
-    return BinnedMasses(r.astype(np.float64), *moments, n_centres / n_counted)
+    return BinnedMasses(1.0 * r, *moments, n_centres / n_counted, np.array(list(sizes.values())))
 
 
 @bare_kernel

@@ -1,6 +1,7 @@
 """The scans that the multifractal extractors share: of a grid, or around a shape's pixels."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
 from math import prod
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from skfractal._images.measuring import Piece, Scan
 from skfractal._kernels.chunks import Part, in_groups, select, slices
 from skfractal._kernels.grid import Boxes
+from skfractal._kernels.lines import slope_weights
 from skfractal._kernels.occupied import longest_sides, shape_bounds
 from skfractal._kernels.partition import BinnedMasses, Partition, weigh_boxes, weigh_centred_boxes
 from skfractal._kernels.stack import Stack, refuse
@@ -19,6 +21,8 @@ from skfractal.features._scales import WORTH_STORING, sizes_for_shape
 _NUMBERS_AT_ONCE = 2**17
 
 Columns = Callable[[Partition], np.ndarray]
+_Centred = tuple[tuple[int, float], ...] | None
+"""The sizes of a shape's centred boxes, if any, each with its weight in a slope. None if grey."""
 
 
 class ShapeRule(NamedTuple):
@@ -29,6 +33,8 @@ class ShapeRule(NamedTuple):
     fits_sizes: bool = False
     """Whether those sizes are cut down to what each shape has room for."""
     refuses_grey: bool = False
+    fade: float = 0.0
+    """Sizes fade in over this share of the side that they need, so that no one row adds them."""
 
 
 class Masses(NamedTuple):
@@ -61,7 +67,9 @@ def mass_rows(
     pieces = [max(each, key=len) for each in zip(*found.values(), strict=True)]
     if prod(shape) < WORTH_STORING:
         return pieces[0][0]
-    runs = groupby(map(BinnedMasses._make, pieces), key=lambda scan: scan.r.tolist())
+    runs = groupby(
+        map(BinnedMasses._make, pieces), lambda s: (s.r.tolist(), s.slope_weights.tolist())
+    )
     return np.concatenate([masses.rows(list(scans)) for _, scans in runs])
 
 
@@ -69,11 +77,14 @@ def _measure_patches(stack: Stack, masses: Masses) -> Iterator[Piece]:
     """Yield the finished rows, made a few images at a time while their moments are at hand."""
     stack, sizes = _with_centred_sizes(stack, masses.shapes)
 
-    def measure(part: Part, centred_r: tuple[int, ...] | None) -> np.ndarray:
-        alike, r = select(stack, part), np.array(centred_r or masses.grid.r, np.float64)
+    def measure(part: Part, centred: _Centred) -> np.ndarray:
+        alike, r = (
+            select(stack, part),
+            np.array(list(dict(centred or ()) or masses.grid.r), np.float64),
+        )
         n_numbers = prod(stack.shape) * (r ** -len(stack.shape)).sum() + len(r) * len(masses.q)
         few = (select(alike, s) for s in slices(len(alike.pixels), _NUMBERS_AT_ONCE / n_numbers))
-        return np.concatenate([masses.rows([_weigh(each, masses.grid, centred_r)]) for each in few])
+        return np.concatenate([masses.rows([_weigh(each, masses.grid, centred)]) for each in few])
 
     yield (in_groups(sizes, measure),)
 
@@ -86,14 +97,12 @@ def _scan_grey(stack: Stack, grid: Boxes, skips_shapes: bool) -> Iterator[Piece]
 
 def _scan_shapes(stack: Stack, grid: Boxes, rule: ShapeRule) -> Iterator[Piece]:
     stack, sizes = _with_centred_sizes(stack, rule)
-    for one, centred_r in zip(slices(len(sizes), 1), sizes, strict=True):
-        yield () if centred_r is None else _weigh(select(stack, one), grid, centred_r)
+    for one, centred in zip(slices(len(sizes), 1), sizes, strict=True):
+        yield () if centred is None else _weigh(select(stack, one), grid, centred)
 
 
-def _with_centred_sizes(
-    stack: Stack, rule: ShapeRule | None
-) -> tuple[Stack, list[tuple[int, ...] | None]]:
-    """Clean the shapes, and return the sizes of each one's centred boxes, or None if it is grey."""
+def _with_centred_sizes(stack: Stack, rule: ShapeRule | None) -> tuple[Stack, list[_Centred]]:
+    """Clean the shapes, and return the sizes of each one's centred boxes."""
     if rule is None:
         return stack, [None] * len(stack.pixels)
     stack, is_shape = clean_shapes(stack)
@@ -103,16 +112,31 @@ def _with_centred_sizes(
             'edges="centred" is for shapes, which have only 0 and one value above it; '
             "threshold it with preprocess, or leave edges at its default",
         )
-    sizes = [rule.centred_r if flag else None for flag in is_shape.tolist()]
+    sides = np.zeros(len(is_shape), np.int64)
     if rule.fits_sizes and is_shape.any():
-        sides = longest_sides(shape_bounds(_above_0(stack).pixels)).tolist()
-        sizes = [r and sizes_for_shape(r, side) for r, side in zip(sizes, sides, strict=True)]
-    return stack, sizes
+        sides = longest_sides(shape_bounds(_above_0(stack).pixels))
+    each = zip(sides.tolist(), is_shape.tolist(), strict=True)
+    return stack, [_sizes_for(side, rule) if flag else None for side, flag in each]
 
 
-def _weigh(stack: Stack, grid: Boxes, centred_r: tuple[int, ...] | None) -> BinnedMasses:
-    if centred_r:
-        return weigh_centred_boxes(_above_0(stack), centred_r)
+@lru_cache(maxsize=1024)
+def _sizes_for(side: int, rule: ShapeRule) -> _Centred:
+    """Blend the slope over the sizes that fit a shape with that over those that nearly do."""
+    sizes = nearly = rule.centred_r
+    if rule.fits_sizes:
+        sizes, nearly = [sizes_for_shape(sizes, n) for n in (side, int(side / (1 - rule.fade)))]
+    if nearly == sizes or nearly[0] == 1:  # a tiny shape has every size, so one more is no jump
+        return tuple(zip(sizes, slope_weights(sizes), strict=True)) if sizes else ()
+    r, share = np.union1d(sizes, nearly), 1 - (1 - side / (2 * nearly[-1])) / rule.fade
+    weights = np.zeros(len(r))
+    weights[r.searchsorted(sizes)] = (1 - share) * slope_weights(sizes)
+    weights[r.searchsorted(nearly)] += share * slope_weights(nearly)
+    return tuple(zip(r.tolist(), weights, strict=True))
+
+
+def _weigh(stack: Stack, grid: Boxes, centred: _Centred) -> BinnedMasses:
+    if centred:
+        return weigh_centred_boxes(_above_0(stack), dict(centred))
     return weigh_boxes(stack, grid)
 
 

@@ -36,6 +36,7 @@ class MultifractalExtractor(FeatureExtractor):
 
     _default_q: ClassVar[np.ndarray]
     _centres_boxes: ClassVar[bool] = True
+    _size_fade = 0.0  # until fit sets it; see ShapeRule
 
     q: ArrayLike | None = None
     r: ArrayLike | None = None
@@ -54,6 +55,7 @@ class MultifractalExtractor(FeatureExtractor):
         self.q_ = as_orders(self.q, self._default_q)
         given, preferred = as_sizes(self.r, whole=False), _GRID_SIZES[self.ndim]
         self.r_ = sizes_that_fit(preferred, survey.shortest_side) if given is None else given
+        self._size_fade = 0.1 if self.ndim > 1 else 0.0
 
     def _foreground(self) -> Foreground:
         return "auto"
@@ -63,7 +65,9 @@ class MultifractalExtractor(FeatureExtractor):
         grid = Boxes(tuple(self.r_.tolist()), self.edges == "keep")
         rule = ShapeRule() if self.edges in ("auto", "centred") else None
         if rule is not None and self._centres_boxes and self.r is None:
-            rule = ShapeRule(_CENTRED_SIZES[self.ndim], True, self.edges == "centred")
+            rule = ShapeRule(
+                _CENTRED_SIZES[self.ndim], True, self.edges == "centred", self._size_fade
+            )
         elif self.edges == "centred":
             rule = ShapeRule(tuple(map(round, grid.r)), False, True)
         masses = Masses(grid, rule, tuple(q.tolist()), with_alpha, columns)

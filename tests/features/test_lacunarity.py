@@ -28,3 +28,12 @@ def test_large_windows_of_16_bits_overflow_nothing():
     windows = [image[y : y + 256].sum(dtype=float) for y in range(5)]
     expected = np.mean(np.square(windows)) / np.mean(windows) ** 2
     assert_allclose(Lacunarity(r=256).fit_transform([image]), expected, rtol=1e-12)
+
+
+def test_a_frayed_mask_is_cleaned_unless_that_is_switched_off():
+    mask = np.where(np.median(NOISE) < NOISE, 255, 0).astype(np.uint8)
+    frayed = mask.copy()
+    frayed[5, 5] = 200 if mask[5, 5] else 60
+    for clean, image in [(True, mask), (False, frayed)]:
+        found = Lacunarity([1, 2], clean=clean).fit_transform([frayed])[0]
+        assert_allclose(found, naive.lacunarity(image, [1, 2]), rtol=1e-10)

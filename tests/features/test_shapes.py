@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from samples import CARPET, NOISE
+from skimage import data
 
 from skfractal import (
     BoxCountingFeatures,
@@ -195,3 +196,22 @@ def test_a_resampled_mask_is_the_same_shape_with_a_stray_pixel(colour):
     spoilt[200, 200] = 3
     pictures = [Picture(image, pixel_size=1.0) for image in (clean, spoilt)]
     assert_allclose(*Lacunarity(pixel_size=1.7).fit_transform(pictures))
+
+
+@pytest.mark.parametrize(("side", "sizes"), [(38, 3), (74, 4), (150, 5)])
+def test_a_shapes_largest_size_fades_in(side, sizes):
+    pores = data.gravel() < 100
+    shapes = [pores[:n, :n] for n in (side, side - 1)]
+    dimensions = GeneralizedDimensions(Q).fit([pores])
+    whole, cut = dimensions.transform(shapes)
+    given = GeneralizedDimensions(Q, [5, 9, 19, 37, 75][:sizes], "centred")
+    assert_allclose(whole, given.fit_transform(shapes[:1])[0])
+
+    state = dimensions.__getstate__() | {"_skfractal_version": "0.2.0"}
+    del state["_size_fade"]
+    stored = GeneralizedDimensions.__new__(GeneralizedDimensions)
+    stored.__setstate__(state)
+    stepped = stored.transform(shapes[1:])[0]
+    fewer = range(1, 19) if side == 38 else given.r[:-1]
+    assert_allclose(stepped, given.set_params(r=fewer).fit_transform(shapes[1:])[0])
+    assert np.abs(cut - whole).max() < np.abs(stepped - whole).max() / 3
