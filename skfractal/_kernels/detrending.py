@@ -74,7 +74,7 @@ def _lay_segments(
     for size in r:
         sides, starts = (1, 1, *[size] * ndim)[-3:], []
         for length, side in zip((1, 1, *shape)[-3:], sides, strict=True):
-            forward = np.arange(0, length - side + 1, side, np.int64)
+            forward = np.arange(0, length - side + 1, side, dtype=np.int64)
             starts.append(np.append(forward, forward + length % side) if length % side else forward)
         n_cells = min(max(size // _LEAST_CELL_SIDES[ndim], 1), _MOST_CELLS_A_SIDE)
         spans = list(pairwise(size * cell // n_cells for cell in range(n_cells + 1)))

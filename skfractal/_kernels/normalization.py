@@ -13,6 +13,7 @@ import numpy as np
 from skfractal._kernels.buffers import Arrays, aligned_zeros, bare_kernel, flat_pair
 from skfractal._kernels.stack import Stack, frozen, unit_scale
 
+_SLAB = 2048
 # A variance is a difference of two means, and below this share of them it is their rounding.
 _VARIANCE_FLOOR = 1e-14
 # Halves round up, whichever side of them the arithmetic of another dtype lands.
@@ -35,14 +36,20 @@ class Normalization(NamedTuple):
 
     def _fill(self, pixels: np.ndarray, visible: np.ndarray | None, out: np.ndarray) -> None:
         units = _float_units(pixels, visible) if pixels.dtype.kind == "f" else (1.0, 0.0, 0.0)
-        height, width = pixels.shape
-        shown = np.ones(width, np.uint8) if visible is None else visible
-        rows, columns = _mirrored(height, self.window), _mirrored(width, self.window)
-        image = *flat_pair(pixels), frozen(shown).reshape(-1), rows, columns
-        # Each line of sums holds the values, their squares and, under a mask, their number.
-        n_lines, n_sums = min(self.window, height) + 6, 2 if visible is None else 3
-        work = aligned_zeros(n_lines, n_sums, (width + self.window) // 8 * 8 + 8)
-        _normalize(image, units, self, work, out)
+        # The sums of a very wide image would not stay in the cache, so it is done in slabs.
+        step, halo = max(_SLAB, 16 * self.window), self.window // 2
+        for left in range(0, pixels.shape[1], step):
+            start = max(left - halo, 0)
+            part = np.s_[:, start : left + step + halo]
+            slab = np.empty(pixels[part].shape, np.uint8)
+            shown = np.ones(slab.shape[1], np.uint8) if visible is None else visible[part]
+            rows, columns = (_mirrored(length, self.window) for length in slab.shape)
+            image = *flat_pair(pixels[part]), frozen(shown).reshape(-1), rows, columns
+            # Each line of sums holds the values, their squares and, under a mask, their number.
+            n_lines, n_sums = min(self.window, len(slab)) + 6, 2 if visible is None else 3
+            work = aligned_zeros(n_lines, n_sums, (slab.shape[1] + self.window) // 8 * 8 + 8)
+            _normalize(image, units, self, work, slab)
+            out[:, left : left + step] = slab[:, left - start :][:, :step]
 
 
 @lru_cache(maxsize=16)
@@ -68,7 +75,7 @@ def _normalize(
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Normalize one image. With no mask, ``visible`` is one row of ones that serves for every row.
+    """Normalize one slab. With no mask, ``visible`` is one row of ones that serves for every row.
 
     The first lines of ``work`` hold a block's tails, and six more lines follow those.
     """

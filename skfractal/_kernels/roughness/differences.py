@@ -184,11 +184,14 @@ def _read_lines(
 ) -> None:
     """Copy some rows or columns, with NaN where they are hidden and past their ends."""
     length = lines.shape[1] - _VECTOR
+    tile = length if along == 1 else _BATCH  # columns are read side by side, for the cache's sake
+    for start in range(0, length, tile):
+        for j in range(len(indices)):
+            for i in range(start, min(start + tile, length)):
+                place = np.uint64(indices[j] * between + i * along)  # needs no test for wrap-around
+                is_hidden = len(visible) and not visible[place]
+                lines[j, np.uint64(i)] = np.nan if is_hidden else scale * heights[place]
     for j in range(len(indices)):
-        for i in range(length):
-            place = np.uint64(indices[j] * between + i * along)  # needs no test for wrap-around
-            is_hidden = len(visible) and not visible[place]
-            lines[j, i] = np.nan if is_hidden else scale * heights[place]
         for i in range(_VECTOR):
             lines[j, length + i] = np.nan
 
