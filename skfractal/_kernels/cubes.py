@@ -78,7 +78,7 @@ def find_extrema(stack: Stack, boxes: Boxes) -> Extrema:
         n_counted += starts[1:] - starts[:-1]
     else:
         _leave_out_hidden(stack.visible, boxes, values, starts, n_counted)
-    factors = area_factors(stack.areas(), len(stack.shape), boxes, n_counted)
+    factors = area_factors(stack, boxes.r, boxes.keep_partial, n_counted)
     return Extrema(values, starts, n_counted, factors)
 
 

@@ -15,8 +15,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from skfractal._kernels.buffers import Arrays, bare_kernel, flat_pair
 from skfractal._kernels.chunks import slices
-from skfractal._kernels.grid import refuse_by_size, starts_of
-from skfractal._kernels.stack import Stack
+from skfractal._kernels.grid import starts_of
+from skfractal._kernels.stack import Stack, refuse_by_size
 
 _VALUES_AT_ONCE = 2**16
 _LEAST_SHARE_OF_SUMS = 1e-9  # which leaves a fluctuation seven digits

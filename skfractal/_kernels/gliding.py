@@ -9,9 +9,9 @@ from functools import lru_cache
 import numpy as np
 
 from skfractal._kernels.buffers import Arrays, bare_kernel, flat_pair
-from skfractal._kernels.grid import check_counted, check_room, refuse_by_size
+from skfractal._kernels.grid import check_counted, check_room
 from skfractal._kernels.partition import peak_masses
-from skfractal._kernels.stack import Stack
+from skfractal._kernels.stack import Stack, refuse_by_size
 
 _NO_MASK = np.empty(0, np.uint8)
 _WHOLE_TABLE = 2**14

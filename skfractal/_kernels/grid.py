@@ -1,11 +1,10 @@
 """Where the boxes of each size lie on a signal, an image or a volume."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from skfractal._kernels.stack import refuse
+from skfractal._kernels.stack import Sizes, Stack, refuse_by_size
 
 ON_PIXEL_EDGE = 1e-9
 
@@ -69,21 +68,14 @@ def check_room(shape: tuple[int, ...], size: float) -> None:
         )
 
 
-def refuse_by_size(at_fault: np.ndarray, r: Sequence[float] | np.ndarray, cause: str) -> None:
-    """Report images by flags of shape (n, sizes). The cause has a field for the size."""
-    if at_fault.any():
-        first = int(at_fault.any(axis=0).argmax())
-        refuse(at_fault[:, first], cause.format(size=f"{r[first]:g}"))
-
-
-def check_counted(n_counted: np.ndarray, r: Sequence[float] | np.ndarray) -> None:
+def check_counted(n_counted: np.ndarray, r: Sizes) -> None:
     """Refuse a mask that hides every box of some size."""
     refuse_by_size(n_counted == 0, r, "the mask leaves no box of size {size} at least half visible")
 
 
-def area_factors(areas: np.ndarray, ndim: int, boxes: Boxes, n_counted: np.ndarray) -> np.ndarray:
+def area_factors(stack: Stack, r: Sizes, keep_partial: bool, n_counted: np.ndarray) -> np.ndarray:
     """Return c(r) as (n, sizes), which scales a sum over the boxes counted to the visible area."""
-    check_counted(n_counted, boxes.r)
-    if boxes.keep_partial:
+    check_counted(n_counted, r)
+    if keep_partial:
         return np.ones(n_counted.shape)
-    return areas[:, np.newaxis] / (np.array(boxes.r, np.float64) ** ndim * n_counted)
+    return stack.areas()[:, np.newaxis] / (np.array(r, np.float64) ** len(stack.shape) * n_counted)

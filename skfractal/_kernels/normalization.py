@@ -41,7 +41,7 @@ class Normalization(NamedTuple):
         for left in range(0, pixels.shape[1], step):
             start = max(left - halo, 0)
             part = np.s_[:, start : left + step + halo]
-            slab = np.empty(pixels[part].shape, np.uint8)
+            slab: np.ndarray = np.empty(pixels[part].shape, np.uint8)
             shown = np.ones(slab.shape[1], np.uint8) if visible is None else visible[part]
             rows, columns = (_mirrored(length, self.window) for length in slab.shape)
             image = *flat_pair(pixels[part]), frozen(shown).reshape(-1), rows, columns

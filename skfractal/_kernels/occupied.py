@@ -7,14 +7,7 @@ running total gives the pixels in each box, so memory is that of one plane whate
 import numpy as np
 
 from skfractal._kernels.buffers import Arrays, bare_kernel
-from skfractal._kernels.grid import (
-    ON_PIXEL_EDGE,
-    Boxes,
-    area_factors,
-    as_planes,
-    check_room,
-    starts_of,
-)
+from skfractal._kernels.grid import ON_PIXEL_EDGE, area_factors, as_planes, check_room, starts_of
 from skfractal._kernels.stack import Stack, frozen
 
 
@@ -62,8 +55,7 @@ def count_occupied_boxes(
     if edges == "auto":
         scaled = visible_share * n_pixels / np.maximum(n_inside, 1)
         return np.where(n_inside > 0, np.minimum(scaled, n_touched), n_touched)
-    boxes = Boxes(tuple(r.tolist()), edges == "keep")
-    return n_occupied * area_factors(shapes.areas(), len(shapes.shape), boxes, n_counted)
+    return n_occupied * area_factors(shapes, r, edges == "keep", n_counted)
 
 
 @bare_kernel

@@ -8,18 +8,11 @@ import numpy as np
 
 from skfractal._kernels.box_sums import box_sums
 from skfractal._kernels.buffers import Arrays, bare_kernel
-from skfractal._kernels.grid import (
-    Boxes,
-    area_factors,
-    as_planes,
-    check_counted,
-    refuse_by_size,
-    starts_of,
-)
+from skfractal._kernels.grid import Boxes, area_factors, as_planes, check_counted, starts_of
 from skfractal._kernels.lines import slope_weights
 from skfractal._kernels.moments import Moments, bin_masses, merge, sum_powers
 from skfractal._kernels.occupied import longest_sides, shape_bounds
-from skfractal._kernels.stack import Stack, refuse
+from skfractal._kernels.stack import Stack, refuse, refuse_by_size
 
 _NO_MASS = "it is all zero, so it has no mass"
 
@@ -104,7 +97,7 @@ def weigh_boxes(stack: Stack, boxes: Boxes) -> BinnedMasses:
         n_counted[:, sizes] += counts
         moments, group = bin_masses(masses, starts, runs[:, sizes]), sizes.start
         groups[group] = merge([groups[group], moments]) if group in groups else moments
-    factors = area_factors(stack.areas(), len(stack.shape), boxes, n_counted)
+    factors = area_factors(stack, boxes.r, boxes.keep_partial, n_counted)
     moments = merge(list(groups.values()))
     return BinnedMasses(np.array(boxes.r, np.float64), *moments, factors, slope_weights(boxes.r))
 

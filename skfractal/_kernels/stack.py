@@ -11,6 +11,8 @@ MAX_PIXELS = 2**30
 MAX_PAGE_PIXELS = 2**28
 """For one page of a file, which may be tiny on disk and is decoded whole, in several copies."""
 
+Sizes = tuple[float, ...] | np.ndarray
+
 
 class Stack(NamedTuple):
     """Finite images, signals or volumes of one shape, in read-only C-ordered arrays."""
@@ -67,6 +69,13 @@ def refuse(at_fault: np.ndarray, cause: str) -> None:
     """Report the images whose flag is true. A plain ValueError would blame them all."""
     if at_fault.any():
         raise Unmeasurable(cause, at_fault)
+
+
+def refuse_by_size(at_fault: np.ndarray, r: Sizes, cause: str) -> None:
+    """Report images by flags of shape (n, sizes). The cause has a field for the size."""
+    if at_fault.any():
+        first = int(at_fault.any(axis=0).argmax())
+        refuse(at_fault[:, first], cause.format(size=f"{r[first]:g}"))
 
 
 def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:

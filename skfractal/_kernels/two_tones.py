@@ -128,7 +128,7 @@ def _histogram(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct values, as float64, and how often each occurs."""
     if parts[0].dtype in (np.uint8, np.uint16):
         length = 256 ** parts[0].itemsize
-        counts = np.sum([np.bincount(part, minlength=length) for part in parts], 0, np.int64)
+        counts = np.add.reduce([np.bincount(part, minlength=length) for part in parts], 0, np.int64)
         return np.flatnonzero(counts).astype(np.float64), counts[counts > 0]
     levels, counts = np.unique(np.concatenate(parts), return_counts=True)
     return levels.astype(np.float64), counts

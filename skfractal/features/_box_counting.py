@@ -13,10 +13,10 @@ from skfractal._images.measuring import Measurement, Piece, Scan
 from skfractal._images.shapes import Foreground
 from skfractal._kernels.chunks import Part, in_groups, select, slices
 from skfractal._kernels.cubes import SLAB_BYTES, Extrema, count_cubes, find_extrema, narrowed
-from skfractal._kernels.grid import Boxes, refuse_by_size
+from skfractal._kernels.grid import Boxes
 from skfractal._kernels.lines import fit_lines, fit_slopes
 from skfractal._kernels.occupied import count_occupied_boxes, longest_sides, shape_bounds
-from skfractal._kernels.stack import Stack, refuse
+from skfractal._kernels.stack import Stack, refuse, refuse_by_size
 from skfractal._kernels.tones import Tones
 from skfractal._kernels.two_tones import as_shapes, find_two_tones
 from skfractal._parameters import check_choice, check_number
