@@ -1,9 +1,9 @@
 """What every estimator that takes images has in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -11,12 +11,17 @@ from sklearn.utils.validation import validate_data
 
 from skfractal._images.arrays import CHANNELS_FIRST, CHANNELS_LAST
 from skfractal._images.collection import Images, as_sequence, as_stream, holds_rows, rows_as_array
-from skfractal._images.reading import Reading
+from skfractal._images.faults import Fault
+from skfractal._images.reading import Reading, Source
 from skfractal._images.resampling import range_of
 from skfractal._images.runner import Runner
 from skfractal._parameters import check_number
+from skfractal._raster import Raster
+from skfractal._runtime.parallel import count_workers, run_tasks
 from skfractal._storage import StoredEstimator
 from skfractal.io._checks import Crop, check_options
+
+T = TypeVar("T")
 
 INPUT_PARAMETERS_DOC = """\
 pixel_size : float, default=None
@@ -141,6 +146,29 @@ def reading_of(estimator: ImageEstimator) -> Reading:
 def images_of(estimator: ImageEstimator, X: Images, *, reset: bool = False) -> Sequence:
     """Return the images of X as an estimator takes it, unread, for any number of passes."""
     return as_sequence(estimator._collect(X, reset=reset))
+
+
+def for_each_raster(
+    estimator: ImageEstimator, images: Iterable[object], function: Callable[[int, Raster], T]
+) -> Iterator[T]:
+    """Yield what a function makes of each image and its place in X; name the image in any error."""
+    reading = reading_of(estimator)
+
+    def run(task: tuple[int, object]) -> T:
+        try:
+            return function(task[0], Source(*task, reading).read())
+        except (ValueError, OSError) as error:
+            Fault(*task, error).raise_error()
+
+    return run_tasks(run, enumerate(images), count_workers(estimator.n_jobs))
+
+
+def stacked_if_alike(arrays: list[np.ndarray]) -> np.ndarray | list[np.ndarray]:
+    """Return an array for each image as one stack, unless their shapes differ."""
+    if len(arrays) == 1:
+        return arrays[0][np.newaxis]
+    join = np.ma.stack if any(map(np.ma.isMaskedArray, arrays)) else np.stack
+    return join(arrays) if len({array.shape for array in arrays}) == 1 else arrays
 
 
 def _reading(estimator: ImageEstimator) -> Reading:

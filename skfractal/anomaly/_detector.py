@@ -12,15 +12,20 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfractal._images.collection import Images
-from skfractal._images.estimator import INPUT_PARAMETERS_DOC, ImageEstimator, reading_of
-from skfractal._images.faults import Fault
+from skfractal._images.estimator import (
+    INPUT_PARAMETERS_DOC,
+    ImageEstimator,
+    for_each_raster,
+    reading_of,
+    stacked_if_alike,
+)
 from skfractal._images.margins import with_margin_hidden
-from skfractal._images.reading import Source, prepare
+from skfractal._images.reading import prepare
 from skfractal._images.runner import Job, Runner
 from skfractal._kernels.stack import Stack
 from skfractal._parameters import as_group_codes, check_choice, check_number
 from skfractal._public import with_shared_doc
-from skfractal._runtime.parallel import count_workers, run_tasks
+from skfractal._raster import Raster
 from skfractal.anomaly._description import CellFeatures, describe, on_pixels
 from skfractal.features._fractal import Margins
 
@@ -160,19 +165,13 @@ class FractalAnomalyDetector(OutlierMixin, ImageEstimator):
         """
         check_is_fitted(self)
         images = self._start(X, reset=False, again=True).images
-        maps = list(run_tasks(self._map, enumerate(images), count_workers(self.n_jobs)))
-        return np.stack(maps) if len({each.shape for each in maps}) == 1 else maps
+        return stacked_if_alike(list(for_each_raster(self, images, self._map)))
 
-    def _map(self, task: tuple[int, object]) -> np.ndarray:
-        """Return the map of one image, given with its place in X so that an error can name it."""
+    def _map(self, _: int, raster: Raster) -> np.ndarray:
         reading = reading_of(self)
-        try:
-            raster = Source(*task, reading).read()
-            raster = with_margin_hidden(raster) if reading.strips_margins else raster
-            stack = prepare(raster, reading._replace(strips_margins=False))
-            description = self._describe(stack)
-        except (ValueError, OSError) as error:
-            Fault(*task, error).raise_error()
+        raster = with_margin_hidden(raster) if reading.strips_margins else raster
+        stack = prepare(raster, reading._replace(strips_margins=False))
+        description = self._describe(stack)
         cells = _Reference(**self.reference_).strangeness(description)
         found = on_pixels(cells, description.corner, stack.shape, raster.shape)
         return np.where(raster.hidden(), np.float32(0), found)

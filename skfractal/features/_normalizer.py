@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from skfractal._images.arrays import has_channels_first
 from skfractal._images.collection import Images
-from skfractal._images.estimator import INPUT_PARAMETERS_DOC, ImageEstimator
+from skfractal._images.estimator import INPUT_PARAMETERS_DOC, ImageEstimator, stacked_if_alike
 from skfractal._images.reading import Reading
 from skfractal._images.runner import Job, Runner
 from skfractal._kernels.normalization import Normalization
@@ -84,12 +84,11 @@ class ImageNormalizer(TransformerMixin, ImageEstimator):
         """
         found = self._start(X, reset=False).run(Job(function=_as_image)).results
         images = [found[place] for place in range(len(found))]
-        join = np.ma.stack if any(map(np.ma.isMaskedArray, images)) else np.stack
         if self._takes_rows(X):
-            return join(images).reshape(len(images), -1)
+            return np.reshape(stacked_if_alike(images), (len(images), -1))
         if (self._container() or get_config()["transform_output"]) != "default":
             return np.fromiter(images, dtype=object)[:, np.newaxis]
-        return join(images) if len({image.shape for image in images}) == 1 else images
+        return stacked_if_alike(images)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose the container of the output, as for any scikit-learn transformer."""

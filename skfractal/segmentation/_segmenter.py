@@ -12,12 +12,9 @@ from sklearn.utils import Tags, check_random_state, gen_batches, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skfractal._images.collection import Images
-from skfractal._images.estimator import images_of, reading_of
-from skfractal._images.faults import Fault
-from skfractal._images.reading import Source
+from skfractal._images.estimator import for_each_raster, images_of, stacked_if_alike
 from skfractal._parameters import as_numbers, check_number
 from skfractal._raster import Raster
-from skfractal._runtime.parallel import count_workers, run_tasks
 from skfractal._storage import StoredEstimator
 from skfractal.features._base import changed_copy
 from skfractal.features._fractal import FractalFeatures
@@ -121,7 +118,7 @@ class FractalSegmenter(StoredEstimator):
         extractor, sides = self._checked_parameters()
         images = images_of(extractor, X, reset=True)
         labels = _labels.LabelImages(y, len(images), self.unlabelled, {})
-        for_each = partial(_for_each, images, extractor)
+        for_each = partial(for_each_raster, extractor, images)
         surveys = list(for_each(lambda k, raster: (labels.count_marks(k, raster), raster.shape)))
         found = labels.settle_legend([marks for marks, _ in surveys])
         is_few = sum(height * width for _, (height, width) in surveys) < FEW_PIXELS
@@ -161,7 +158,7 @@ class FractalSegmenter(StoredEstimator):
         ndarray of shape (n_images, height, width), or a list if the shapes differ
             On the pixels of each image as it was read, and ``unlabelled`` where it is masked.
         """
-        return _stacked(self._segment(X, lambda _, raster, labels: labels))
+        return stacked_if_alike(self._segment(X, lambda _, raster, labels: labels))
 
     def predict_proba(self, X: Images) -> np.ndarray | list[np.ndarray]:
         """Return the probability of each class at every pixel.
@@ -175,7 +172,7 @@ class FractalSegmenter(StoredEstimator):
         ndarray of shape (n_images, height, width, n_classes), or a list if the shapes differ
             float32, in the order of ``classes_``, and NaN where an image is masked.
         """
-        return _stacked(self._segment(X, lambda _, raster, found: found, as_labels=False))
+        return stacked_if_alike(self._segment(X, lambda _, raster, found: found, as_labels=False))
 
     def area_fractions(self, X: Images) -> np.ndarray:
         """Return the share of each image's visible pixels that :meth:`predict` gives each class.
@@ -250,7 +247,9 @@ class FractalSegmenter(StoredEstimator):
         if self._familiarity is None:
             raise ValueError("This segmenter has no record of its training images; fit it again")
         images = images_of(self.extractor_, X)
-        flags = _for_each(images, self.extractor_, lambda _, raster: self._classify(raster)[1])
+        flags = for_each_raster(
+            self.extractor_, images, lambda _, raster: self._classify(raster)[1]
+        )
         return np.array(list(flags))
 
     def set_params(self, **params: object) -> Self:
@@ -271,7 +270,7 @@ class FractalSegmenter(StoredEstimator):
             found, is_strange = self._classify(raster, as_labels)
             return use(index, raster, found), is_strange
 
-        results, flags = zip(*_for_each(images, self.extractor_, run), strict=True)
+        results, flags = zip(*for_each_raster(self.extractor_, images, run), strict=True)
         warn_of_unfamiliar(np.array(flags), images, stacklevel=3)
         return list(results)
 
@@ -340,24 +339,3 @@ def _windows(
         windows.append((side, 2 ** ((side // 2).bit_length() - 1), own))  # a step of whole blocks
         n_taken = len(octaves)
     return windows
-
-
-def _for_each(
-    images: Sequence[object], extractor: FractalFeatures, function: Callable[[int, Raster], T]
-) -> Iterator[T]:
-    """Read each image, one a thread, and name it in any error."""
-
-    def run(task: tuple[int, object]) -> T:
-        index, image = task
-        try:
-            return function(index, Source(index, image, reading_of(extractor)).read())
-        except (ValueError, OSError) as error:
-            Fault(index, image, error).raise_error()
-
-    return run_tasks(run, enumerate(images), count_workers(extractor.n_jobs))
-
-
-def _stacked(arrays: list[np.ndarray]) -> np.ndarray | list[np.ndarray]:
-    if len(arrays) == 1:
-        return arrays[0][np.newaxis]
-    return np.stack(arrays) if len({array.shape for array in arrays}) == 1 else arrays
