@@ -1,9 +1,10 @@
-"""Checks of parameters, with messages that say what is allowed."""
+"""Checks of parameters, with messages that say what is allowed, and their shared documentation."""
 
-from collections.abc import Sized
+from collections.abc import Callable, Sized
+from inspect import cleandoc
 from math import inf, isfinite
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ Sides = int | tuple[int, int]
 
 MISSING_LABELS = ("nan", "None", "<NA>", "NaT")
 """What the missing values of Python, NumPy and pandas become as text."""
+C = TypeVar("C", bound=type)
 
 
 def check_choice(value: object, name: str, choices: tuple[object, ...]) -> None:
@@ -86,3 +88,15 @@ def as_group_codes(groups: ArrayLike, n_samples: int) -> np.ndarray:
     if missing.any():
         raise ValueError(f"groups has no label in row {missing.argmax()}")
     return np.unique(names if labels.dtype == object else labels.ravel(), return_inverse=True)[1]
+
+
+def with_shared_doc(**passages: str) -> Callable[[C], C]:
+    """Fill the ``{name}`` placeholders of a class's docstring."""
+
+    def fill(cls: C) -> C:
+        cls.__doc__ = cleandoc(cls.__doc__ or "")
+        for name, passage in passages.items():
+            cls.__doc__ = cls.__doc__.replace(f"{{{name}}}", passage)
+        return cls
+
+    return fill

@@ -23,8 +23,7 @@ from skfractal._images.margins import with_margin_hidden
 from skfractal._images.reading import prepare
 from skfractal._images.runner import Job, Runner
 from skfractal._kernels.stack import Stack
-from skfractal._parameters import as_group_codes, check_choice, check_number
-from skfractal._public import with_shared_doc
+from skfractal._parameters import as_group_codes, check_choice, check_number, with_shared_doc
 from skfractal._raster import Raster
 from skfractal.anomaly._description import CellFeatures, describe, on_pixels
 from skfractal.features._fractal import Margins

@@ -19,8 +19,7 @@ from skfractal._images.faults import Fault, warn_of_faults
 from skfractal._images.measuring import Measurement
 from skfractal._images.runner import Found, Job, Runner, as_table
 from skfractal._images.shapes import Foreground
-from skfractal._parameters import check_choice
-from skfractal._public import with_shared_doc
+from skfractal._parameters import check_choice, with_shared_doc
 from skfractal.features._normalizer import ImageNormalizer, pixel_names
 from skfractal.features._survey import Survey
 

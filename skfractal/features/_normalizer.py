@@ -16,8 +16,7 @@ from skfractal._images.reading import Reading
 from skfractal._images.runner import Job, Runner
 from skfractal._kernels.normalization import Normalization
 from skfractal._kernels.stack import Stack
-from skfractal._parameters import check_number
-from skfractal._public import with_shared_doc
+from skfractal._parameters import check_number, with_shared_doc
 
 _READING_PARAMETERS = ("pixel_size", "channel_axis", "image_shape", "crop", "page")
 MAX_WINDOW = 10_001

@@ -23,8 +23,8 @@ from skfractal._parameters import (
     as_group_codes,
     check_choice,
     check_number,
+    with_shared_doc,
 )
-from skfractal._public import with_shared_doc
 from skfractal.features._base import FeatureExtractor
 from skfractal.features._fractal import FractalFeatures
 from skfractal.linear._ridge import as_weights
