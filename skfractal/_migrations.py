@@ -107,6 +107,11 @@ def _hold_columns_and_repair(state: State) -> None:
     state["_scanned"] = octaves if is_first else shared_octaves(octaves[0], max(octaves[-1], 1))
 
 
+@_migration("0.2", "MultifractalExtractor")
+def _add_box_sizes_at_once(state: State) -> None:
+    state["_size_fade"] = 0.0
+
+
 @_migration("0.2", "SequentialBackwardSelector")
 def _selected_for_numbers(state: State) -> None:
     """Every target was taken for numbers."""

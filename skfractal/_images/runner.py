@@ -119,7 +119,7 @@ class Runner:
         total = Found({}, {}, {}, {})
         for found in self.stream(job, places, keep=keep):
             for gathered, more in zip(total, found, strict=True):
-                gathered.update(more)  # type: ignore[call-overload]
+                gathered.update(more)
         return total
 
     def stream(

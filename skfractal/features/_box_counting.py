@@ -244,10 +244,10 @@ def _cube_rows(
 ) -> np.ndarray:
     """Count the cubes that cover each image's brightness, averaged over the grids."""
     r = np.array(grids[0].r)
-    counts = [
-        np.concatenate([count_cubes(Extrema(*piece[1:]), piece[0], pj / r) for piece in pieces])
-        for pieces in found.values()
-    ]
+    counts = []
+    for pieces in found.values():
+        each = [count_cubes(Extrema(*piece[1:]), piece[0], pj / r) for piece in pieces]
+        counts.append(np.concatenate(each))
     return _as_output(sum(counts[1:], counts[0]) / len(grids), r, output)
 
 

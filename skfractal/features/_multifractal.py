@@ -36,7 +36,6 @@ class MultifractalExtractor(FeatureExtractor):
 
     _default_q: ClassVar[np.ndarray]
     _centres_boxes: ClassVar[bool] = True
-    _size_fade = 0.0  # until fit sets it; see ShapeRule
 
     q: ArrayLike | None = None
     r: ArrayLike | None = None
