@@ -18,6 +18,7 @@ _MOST_SHOULDER = 0.2  # a tone is a sharp peak, where faint texture falls off ge
 _JPEG_BLOCK = 64  # pixels that one pixel of an outline can disturb
 # A value this far from both tones, with this share of its side, is a third phase.
 _PHASE_DISTANCE, _PHASE_SHARE = 0.1, 0.1
+_FEW_LEVELS = 8  # ripples have more, so among so few a phase may lie ten times nearer
 _CROWD = 12  # pixels of a sample that lie midway: far more than strays could give
 _PIXELS_AT_A_TIME = 2**20
 
@@ -143,11 +144,12 @@ def _stand_out(levels: np.ndarray, counts: np.ndarray) -> bool:
     steps = np.diff(levels)
     is_evenly_flanked = np.abs(steps[1:] - steps[:-1]) < steps[1:] / 4
     shoulders = np.minimum(counts[:-2], counts[2:]) * is_evenly_flanked
+    phase_distance = _PHASE_DISTANCE / (1 if len(levels) > _FEW_LEVELS else 10)
     return bool(
         smaller >= _LEAST_PIXELS
         and counts[distances > _RIPPLE].sum() <= _MOST_STRAYS * smaller
         and (counts >= _LEAST_AT_TONE * sides)[is_tone].all()
         and (shoulders <= _MOST_SHOULDER * counts[1:-1])[is_tone[1:-1]].all()
         and counts[~is_tone].sum() <= _JPEG_BLOCK * smaller
-        and (counts <= _PHASE_SHARE * sides)[distances > _PHASE_DISTANCE].all()
+        and (counts <= _PHASE_SHARE * sides)[distances > phase_distance].all()
     )

@@ -55,15 +55,13 @@ def test_thin_dark_lines_survive_resampling(region):
 
 
 @pytest.mark.parametrize("quality", [50, 95, None])
-def test_a_frayed_mask_is_not_weighed_as_grey_unasked(quality):
+def test_a_frayed_mask_is_the_clean_one(quality):
     levels = GASKET * np.uint8(255)
     levels[200, 200] = 1
     mask = levels if quality is None else encoded(levels, "JPEG", quality=quality)
-    with pytest.raises(ValueError, match=r"Image 1.*looks like a mask"):
-        GeneralizedDimensions().fit_transform([NOISE, mask])
+    frayed, clean = GeneralizedDimensions().fit_transform([mask, GASKET])
+    assert_array_equal(frayed, clean)
     assert np.isfinite(GeneralizedDimensions(edges="rescale").fit_transform([mask])).all()
-    found = GeneralizedDimensions(preprocess=lambda x: x > x.max() / 2).fit_transform([mask])
-    assert_array_equal(found, GeneralizedDimensions().fit_transform([GASKET]))
 
 
 def test_grey_images_on_black_and_maps_of_phases_are_weighed():
