@@ -77,13 +77,14 @@ def plain_layout(shape: tuple[int, ...], dtype: np.dtype, ndim: int) -> Layout:
 
 def split_mask(image: np.ndarray, ndim: int) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the values, with 0 where any band is masked, and which pixels are visible."""
-    values = np.asarray(image)
-    if not np.ma.is_masked(image):
+    values, hidden = np.asarray(image), np.ma.getmask(image)
+    if not np.count_nonzero(hidden):
         return values, None
-    visible = np.logical_not(in_any_band(np.ma.getmaskarray(image), ndim), order="C")
-    if not visible.any():
+    visible = np.logical_not(in_any_band(np.asarray(hidden), ndim), order="C")
+    if not np.count_nonzero(visible):
         raise ValueError("every pixel is masked")
-    kept = visible[..., np.newaxis] if values.ndim > ndim else visible
+    # Broadcasting over a few bands would take several times as long as stacking.
+    kept = np.stack([visible] * values.shape[-1], axis=-1) if values.ndim > ndim else visible
     if values.dtype.kind == "f":
         return np.where(kept, values, 0), visible
     return values * (kept if values.dtype == bool else kept.view(np.uint8)), visible
