@@ -6,7 +6,7 @@ from types import ModuleType
 from skfractal._images.faults import BadImageWarning
 from skfractal._images.picture import Picture
 from skfractal._runtime.cache import clear_cache, set_cache_folder, set_cache_size
-from skfractal._storage import _blank_estimator as _blank_estimator
+from skfractal._storage import _blank_instance as _blank_instance
 from skfractal._version import __version__ as __version__
 from skfractal._warm_up import warm_up
 from skfractal.anomaly import FractalAnomalyDetector

@@ -15,15 +15,19 @@ State = dict[str, Any]
 _PUBLIC_PACKAGES = "skfractal", "skfractal.fractography"
 
 
-class StoredEstimator(BaseEstimator):
-    """An estimator that is pickled under its public name, with the version that made it."""
+class StoredByPublicName:
+    """Is pickled under its public name, so that the file that defines it may move."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple:
         name = type(self).__name__
         for package in _PUBLIC_PACKAGES:
             if getattr(sys.modules.get(package), name, None) is type(self):
-                return _blank_estimator, (package, name), self.__getstate__()
+                return _blank_instance, (package, name), self.__getstate__()
         return super().__reduce_ex__(protocol)  # a user's subclass
+
+
+class StoredEstimator(StoredByPublicName, BaseEstimator):
+    """An estimator whose pickle records the version that made it."""
 
     def __getstate__(self) -> State:
         return {**super().__getstate__(), "_skfractal_version": __version__}
@@ -40,12 +44,12 @@ class StoredEstimator(BaseEstimator):
         super().__setstate__(state)
 
 
-def _blank_estimator(package: str, name: str) -> object:
-    """Make a public estimator with no state yet, wherever its class is defined today."""
+def _blank_instance(package: str, name: str) -> object:
+    """Make an instance of a public class with no state yet, wherever it is defined today."""
     return object.__new__(getattr(import_module(package), name))
 
 
-_blank_estimator.__module__ = "skfractal"  # pickles name it there, so that this file may move
+_blank_instance.__module__ = "skfractal"  # pickles name it there, so that this file may move
 
 
 def _release(version: str) -> list[int]:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from skfractal._parameters import check_number
 from skfractal._raster import Raster
+from skfractal._storage import StoredByPublicName
 from skfractal.io._read import as_source
 
 ImageLike: TypeAlias = "ArrayLike | os.PathLike[str] | IO[bytes] | Image.Image | Picture | Raster"
@@ -30,7 +31,7 @@ class View(NamedTuple):
         return image[rows, round(left * width) : round(right * width)]
 
 
-class Picture:
+class Picture(StoredByPublicName):
     """An image with its pixel size and the region to measure, accepted wherever an image is.
 
     Nothing is decoded or copied until it is measured. Pictures can be split, pickled and kept in a
