@@ -56,8 +56,8 @@ def speed(data):
     ]
     print_header("image", "one pass, ms", "cut out, ms", "ratio")
     for shape in ((484, 645), (1200, 1600)):
-        images = [micrographs(1, (128, 128), data)[0], *micrographs(1, shape, data)]
-        pooled, cut_out = side_by_side(runs, images)  # the first image only compiles
+        images = list(micrographs(4 if shape[0] < 1000 else 2, shape, data))
+        pooled, cut_out = side_by_side(runs, images)
         print_row(f"{shape[0]} × {shape[1]}", ms(pooled), ms(cut_out), f"{cut_out / pooled:.0f}×")
 
 

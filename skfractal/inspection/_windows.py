@@ -103,7 +103,8 @@ def as_input(raster: Raster, reading: Reading) -> ImageLike:
     if reading.pixel_size or (raster.inverted and reading.foreground):
         return Picture(raster)
     is_first = raster.pixels.ndim == 3 and reading.channel_axis in CHANNELS_FIRST
-    return np.moveaxis(raster.pixels, -1, 0) if is_first else raster.pixels
+    pixels = np.moveaxis(raster.pixels, -1, 0) if is_first else raster.pixels
+    return np.require(pixels, requirements="C")  # in which form a patch needs no reading
 
 
 def takes_one_pass(parts: Parts) -> bool:
