@@ -118,8 +118,10 @@ class Runner:
         """Do a job on all the images or on some. With ``keep``, their pixels stay in memory."""
         total = Found({}, {}, {}, {})
         for found in self.stream(job, places, keep=keep):
-            for gathered, more in zip(total, found, strict=True):
-                gathered.update(more)
+            total.layouts.update(found.layouts)
+            total.rows.update(found.rows)
+            total.provisional_rows.update(found.provisional_rows)
+            total.results.update(found.results)
         return total
 
     def stream(
