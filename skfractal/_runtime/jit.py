@@ -5,7 +5,7 @@ NUMBA_BOUNDSCHECK=1 every index is checked, and with NUMBA_DISABLE_JIT=1 kernels
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial, update_wrapper
 from inspect import isclass, isfunction, ismodule, unwrap
@@ -72,7 +72,11 @@ class Kernel:
 
             dispatcher = numba.njit(self._entry())
             if isfunction(dispatcher):  # numba is off; compiled code overflows without a word
-                dispatcher = np.errstate(all="ignore")(self.function)
+                scope = self.function.__globals__ | {"range": _range_as_compiled}
+                plain = FunctionType(
+                    self.function.__code__, scope, None, self.function.__defaults__
+                )
+                dispatcher = np.errstate(all="ignore")(plain)
             dispatcher.compile = self._add_signature
             self._for_python = self._for_python or dispatcher
         return self._for_python
@@ -117,6 +121,11 @@ class Kernel:
         entry = FunctionType(function.__code__, scope, argdefs=function.__defaults__)
         entry.__qualname__ = f"{self.function.__name__}_{suffix}"
         return entry
+
+
+def _range_as_compiled(*bounds: int) -> Iterable:
+    """Count in uint64 up to a uint64, as numba does. In NumPy 1, int plus uint64 is a float."""
+    return map(np.uint64, range(*bounds)) if type(bounds[-1]) is np.uint64 else range(*bounds)
 
 
 def _forward(*arguments: object) -> object:

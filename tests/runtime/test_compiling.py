@@ -36,6 +36,8 @@ def test_a_first_call_finishes_while_the_user_is_compiling_and_leaves_no_hooks(t
         import numba, numba.extending
         from numba.core import event
 
+        import sklearn.base  # whose own imports may pause the collector
+
         gc.disable = gc.freeze = gc.set_threshold = None
         from skfractal._runtime.jit import kernel
 
